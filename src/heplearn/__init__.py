@@ -1,0 +1,40 @@
+"""Machine learning for particle physics: event files in, compared models and a report out."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that the command line starts at once.
+_HOMES = {
+    "InputError": "errors",
+    "read": "api",
+    "train": "api",
+    "load": "api",
+    "reweight": "api",
+    "Run": "api",
+    "FisherDiscriminant": "models.linear",
+    "LinearRegression": "models.linear",
+    "TreesClassifier": "models.trees",
+    "TreesRegressor": "models.trees",
+    "MLPClassifier": "models.mlp",
+    "MLPRegressor": "models.mlp",
+    "BlendClassifier": "models.blend",
+    "BlendRegressor": "models.blend",
+    "CutsClassifier": "models.cuts",
+    "LikelihoodClassifier": "models.likelihood",
+    "Reweighter": "models.reweighter",
+}
+__all__ = [*_HOMES, "metrics"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("heplearn.metrics")
+    if name in _HOMES:
+        return getattr(import_module(f"heplearn.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'heplearn' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,200 @@
+"""The public verbs. Each joins a study, its report and the run folder."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from heplearn.errors import InputError, listing
+from heplearn.events.formats import open_sources
+from heplearn.events.select import as_frame, concatenate, read_columns
+from heplearn.events.write import write_table
+from heplearn.outputs import new_folder
+from heplearn.run.scoring import score_chunks
+from heplearn.run.store import Trained, damaged, read_json
+
+PathLike = str | os.PathLike[str]
+
+RUN_FILES = (
+    *("report.html", "config.yaml", "metrics.json", "provenance.json", "scores.parquet"),
+    *("plots/*.pdf", "models/*.json", "models/*.npz", "tuning/*.json"),
+)
+
+
+class Run:
+    """Trained models and their figures. `train` and `load` return one."""
+
+    def __init__(
+        self, trained: Trained, metrics: dict[str, Any], score_table: Callable[[], Any], path: Path | None
+    ) -> None:
+        self._trained, self._score_table = trained, score_table
+        self.metrics, self.path = metrics, path
+
+    def __repr__(self) -> str:
+        return f"<heplearn run: {self._trained.task}, models {self.models}, best {self.best!r}>"
+
+    @property
+    def best(self) -> str:
+        return self._trained.best
+
+    @property
+    def models(self) -> list[str]:
+        return list(self._trained.models)
+
+    @property
+    def features(self) -> list[str]:
+        return [feature.name for feature in self._trained.features]
+
+    @cached_property
+    def scores(self) -> Any:
+        """The content of scores.parquet, as a DataFrame."""
+        return self._score_table().to_pandas()
+
+    def predict(
+        self,
+        events: Any,
+        model: str | None = None,
+        *,
+        keep: Sequence[str] = (),
+        tree: str | None = None,
+        cut: str | None = None,
+        chunk_size: int | None = None,
+    ) -> Any:
+        """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index."""
+        chunks = list(score_chunks(self._trained, open_sources(events, tree), model, _listed(keep), cut, chunk_size))
+        frame = as_frame({name: concatenate(name, [chunk[name] for chunk in chunks]) for name in chunks[0]})
+        if hasattr(events, "iloc") and hasattr(frame, "iloc"):
+            frame.index = events.index
+        return frame
+
+    def apply(
+        self,
+        events: Any,
+        out: PathLike,
+        model: str | None = None,
+        *,
+        keep: Sequence[str] = (),
+        tree: str | None = None,
+        cut: str | None = None,
+        chunk_size: int | None = None,
+        overwrite: bool = False,
+    ) -> int:
+        """Score files into `out`, a chunk at a time, and return the number of rows."""
+        sources, path = open_sources(events, tree), Path(out)
+        if path.exists() and any(source.path and source.path.samefile(path) for source in sources):
+            raise InputError(f"{path} is one of the input files. Write the scores to a new file.")
+        chunks = score_chunks(self._trained, sources, model, _listed(keep), cut, chunk_size)
+        return write_table(path, chunks, overwrite=overwrite)
+
+
+def _listed(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def read(
+    events: Any,
+    expressions: Sequence[str] | Mapping[str, str] | None = None,
+    *,
+    cut: str | None = None,
+    tree: str | None = None,
+    chunk_size: int | None = None,
+) -> Any:
+    """Evaluate expressions (by default, every column) for the events that pass the cut.
+
+    Returns a DataFrame, or an Awkward array of records if any of them has several values an event.
+    """
+    sources = open_sources(events, tree)
+    if expressions is None:
+        expressions = [name for name, column in sources[0].columns.items() if not column.problem]
+    named = expressions if isinstance(expressions, Mapping) else {text: text for text in _listed(expressions)}
+    return as_frame(read_columns(sources, named, cut, chunk_size))
+
+
+def train(
+    config: PathLike | Mapping[str, Any],
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    verbose: bool = True,
+) -> Run:
+    """Run the study that a YAML file or a dict describes. With `out`, write the run and its report there."""
+    from heplearn.run.config import load_config
+
+    settings, base = load_config(config)
+    from heplearn.report import study_page
+    from heplearn.study.conduct import conduct
+    from heplearn.study.tuning import Journal
+
+    journal = None if out is None else Journal(Path(f"{Path(out).resolve()}.tuning"), Path(out) / "tuning")
+    run = _run(lambda log: conduct(settings, base, log, journal), study_page, out, overwrite, verbose)
+    if journal:
+        journal.close()
+    return run
+
+
+def reweight(
+    source: Any,
+    reference: Any,
+    out: PathLike | None = None,
+    *,
+    source_weight: str | None = None,
+    reference_weight: str | None = None,
+    tree: str | None = None,
+    overwrite: bool = False,
+    verbose: bool = True,
+    **keys: Any,
+) -> Run:
+    """Learn factors that make the source look like the reference; the run's `predict` gives them.
+
+    `keys` are those of a config: `features`, `exclude`, `spectators`, `cut`, `missing` and `seed`.
+    """
+    from heplearn.report import reweighting_page
+    from heplearn.run.config import load_config
+    from heplearn.study.reweighting import conduct_reweighting
+
+    if unknown := set(keys) - {"features", "exclude", "spectators", "cut", "missing", "seed"}:
+        raise InputError(f"reweighting takes no {listing(sorted(unknown))}.")
+    sides = {"source": (source, source_weight), "reference": (reference, reference_weight)}
+    samples = [
+        {"label": side, "files": files, "weight": weight, "tree": tree} for side, (files, weight) in sides.items()
+    ]
+    settings, base = load_config({"samples": samples, "signal": "reference", "event_id": None, **keys})
+    return _run(lambda log: conduct_reweighting(settings, base, log), reweighting_page, out, overwrite, verbose)
+
+
+def _run(work: Callable[[Any], Any], page: Any, out: PathLike | None, overwrite: bool, verbose: bool) -> Run:
+    """Do the work, and let the module `page` show its results."""
+    from heplearn.report.terminal import show, study_log
+    from heplearn.study.record import config_text, write_run
+
+    path = None if out is None else Path(out)
+    with (
+        new_folder(path, overwrite, RUN_FILES) if path else nullcontext() as folder,
+        study_log(verbose) as log,
+    ):
+        results = work(log)
+        trained = results.trained()
+        if folder:
+            log.begin("Writing the report")
+            write_run(results, trained, folder)
+            page.write_report(results, config_text(results.config), folder)
+    if verbose:
+        show(page.summary(results))
+    return Run(trained, results.metrics(), results.score_table, path)
+
+
+def load(run: PathLike) -> Run:
+    """Open a stored run. It holds only data, so no code in it can run."""
+    path = Path(run).absolute()
+    trained = Trained.load(path)
+
+    def score_table() -> Any:
+        import pyarrow.parquet as pq
+
+        with damaged(path):
+            return pq.read_table(path / "scores.parquet")
+
+    with damaged(path):
+        return Run(trained, read_json(path / "metrics.json"), score_table, path)

@@ -1,0 +1,41 @@
+"""The command line. Each command imports its work when it runs, so that `--help` is instant."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import heplearn
+from heplearn.cli import apply, demo, inspect, reweight, train
+from heplearn.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo.demo, inspect.inspect, train.train, apply.apply, reweight.reweight):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"heplearn {heplearn.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Machine learning for particle physics: event files in, compared models and a report out."""
+
+
+def main() -> None:
+    # Batch systems end jobs with SIGTERM; as with Ctrl-C, unfinished output is then removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        sys.exit(f"Error: {error.filename or 'cannot write the output'}: {cause}. Nothing was replaced.")

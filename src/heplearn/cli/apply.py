@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import heplearn
+from heplearn.cli.options import Files, ModelName, Overwrite, RunFolder, Tree, split_list
+
+
+def apply(
+    run: RunFolder,
+    files: Files,
+    out: Annotated[Path, Option("--out", "-o", help="The file to write: .root, .parquet, .h5 or .csv.")],
+    model: ModelName = None,
+    keep: Annotated[list[str] | None, Option(help="Columns or expressions to copy to the output.")] = None,
+    tree: Tree = None,
+    cut: Annotated[str | None, Option(help="The cut that sets `passed`, in place of the study's.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score event files: one row out for each row in, in order."""
+    loaded = heplearn.load(run)
+    rows = loaded.apply(files, out, model, keep=split_list(keep), tree=tree, cut=cut, overwrite=overwrite)
+    print(f"Scored {rows:,} events with {model or loaded.best}: {out}")

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import heplearn
+from heplearn.cli.options import Overwrite
+
+
+def demo(
+    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write.")] = Path("heplearn-demo"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Simulate a search, write its ROOT files and study.yaml, train, and report."""
+    from heplearn.api import RUN_FILES
+    from heplearn.demo import FILES, write_demo
+    from heplearn.outputs import new_folder
+
+    ours = ["study.yaml", *(f"{name}.root" for name in FILES), *(f"run/{pattern}" for pattern in RUN_FILES)]
+    with new_folder(out, overwrite, ours) as folder:
+        write_demo(folder)
+    print(f"Simulated the events. Now running: heplearn train {out / 'study.yaml'} -o {out / 'run'}")
+    heplearn.train(out / "study.yaml", out / "run")
+    print(f"Report: {out / 'run' / 'report.html'}")
+    print(f"Next:   heplearn apply {out / 'run'} {out / 'signal.root'} -o scores.root")

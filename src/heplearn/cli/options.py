@@ -1,0 +1,40 @@
+"""Options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `train` wrote.")]
+Files = Annotated[list[str], Argument(metavar="FILE...", help="Event files or globs, each with :TREE if needed.")]
+Tree = Annotated[str | None, Option(help="The tree or table in each file.")]
+ModelName = Annotated[str | None, Option("--model", help="The model to use, in place of the best.")]
+RunOut = Annotated[Path, Option("--out", "-o", metavar="RUN", help="The folder to write the run to.")]
+Features = Annotated[list[str] | None, Option(help="Columns or expressions, separated by commas.")]
+Exclude = Annotated[list[str] | None, Option(help="Columns or patterns to leave out of the default features.")]
+Spectators = Annotated[list[str] | None, Option(help="Columns to carry along and not train on.")]
+Cut = Annotated[str | None, Option(help="Use only the events that pass this.")]
+Missing = Annotated[list[str] | None, Option(help="Values that mean 'missing', such as -999.")]
+Seed = Annotated[int | None, Option(help="The seed of every random choice.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output of this name.")]
+
+
+def split_list(values: list[str] | None) -> list[str]:
+    """Join repeated options, and split each at the commas outside brackets and quotes.
+
+    >>> split_list(["a, max(b, c)", "`d,e`"])
+    ['a', 'max(b, c)', '`d,e`']
+    """
+    items = []
+    for value in values or ():
+        depth, item = 0, ""
+        for piece in re.findall(r"""`[^`]*`|"[^"]*"|'[^']*'|.""", value, re.DOTALL):
+            depth += (piece in "([") - (piece in ")]")
+            if piece == "," and depth == 0:
+                items.append(item)
+                item = ""
+            else:
+                item += piece
+        items.append(item)
+    return [item.strip() for item in items if item.strip()]

@@ -1,0 +1,41 @@
+from typing import Annotated
+
+from typer import Option
+
+import heplearn
+from heplearn.cli.options import (
+    Cut,
+    Exclude,
+    Features,
+    Missing,
+    Overwrite,
+    RunOut,
+    Seed,
+    Spectators,
+    Tree,
+    split_list,
+)
+
+
+def reweight(
+    source: Annotated[list[str], Option(help="The events to reweight, usually simulation.")],
+    reference: Annotated[list[str], Option(help="The events to look like, usually data.")],
+    out: RunOut,
+    source_weight: Annotated[str | None, Option(help="The weight of source events; 1 for none.")] = None,
+    reference_weight: Annotated[str | None, Option(help="The weight of reference events; 1 for none.")] = None,
+    features: Features = None,
+    exclude: Exclude = None,
+    spectators: Spectators = None,
+    cut: Cut = None,
+    missing: Missing = None,
+    tree: Tree = None,
+    seed: Seed = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Learn weights that make one sample look like another. `apply` then writes them as `reweight`."""
+    heplearn.reweight(
+        source, reference, out, source_weight=source_weight, reference_weight=reference_weight,
+        features=split_list(features) or None, exclude=split_list(exclude), spectators=split_list(spectators),
+        cut=cut, missing=split_list(missing), tree=tree, seed=seed or 0, overwrite=overwrite,
+    )  # fmt: skip
+    print(f"Report: {out / 'report.html'}")

@@ -1,0 +1,77 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import heplearn
+from heplearn.cli.options import (
+    Cut,
+    Exclude,
+    Features,
+    Missing,
+    Overwrite,
+    RunOut,
+    Seed,
+    Spectators,
+    Tree,
+    split_list,
+)
+from heplearn.errors import InputError
+
+Text = str | None
+Texts = list[str] | None
+
+
+def train(
+    out: RunOut,
+    files: Annotated[Texts, Argument(metavar="[STUDY.yaml | FILE...]", help="A config, or event files.")] = None,
+    signal: Annotated[Texts, Option(help="A signal file; with --label, the label that is signal.")] = None,
+    background: Annotated[Texts, Option(help="A background file. Repeat it for more samples.")] = None,
+    label: Annotated[Text, Option(help="The column of class labels.")] = None,
+    target: Annotated[Texts, Option(help="The column to predict, for regression.")] = None,
+    features: Features = None,
+    exclude: Exclude = None,
+    spectators: Spectators = None,
+    weight: Annotated[Text, Option(help="The event weight; 1 for none.")] = None,
+    signal_weight: Annotated[Text, Option(help="The weight of the --signal files alone.")] = None,
+    background_weight: Annotated[Text, Option(help="The weight of the --background files alone.")] = None,
+    cut: Cut = None,
+    missing: Missing = None,
+    event_id: Annotated[Text, Option(help="The event number, which sets the folds; null for none.")] = None,
+    models: Annotated[Texts, Option(help="Model types, separated by commas.")] = None,
+    tree: Tree = None,
+    seed: Seed = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train and compare models, and write a run with its report."""
+    lists = {"target": target, "features": features, "exclude": exclude, "spectators": spectators}
+    lists |= {"missing": missing, "models": models, "signal": signal if files else None}
+    given = {"label": label, "weight": weight, "cut": cut, "event_id": event_id, "seed": seed}
+    keys: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    keys |= {key: split_list(values) for key, values in lists.items() if values}
+    if event_id and event_id.lower() in ("null", "none"):
+        keys["event_id"] = None
+    if files and (background or signal_weight or background_weight):
+        raise InputError("give each file with --signal or --background, and quote a glob, as in --signal 's*.root'.")
+    config: Any
+    if files and files[0].lower().endswith((".yaml", ".yml")):
+        if keys or tree or len(files) > 1:
+            raise InputError(f"{files[0]} is a config, so it goes alone. Write the other settings into it.")
+        config = files[0]
+    elif files:
+        config = {"samples": [{"files": files, "tree": tree}], **keys}
+    elif signal and background:
+        sides = {"signal": (signal, signal_weight), "background": (background, background_weight)}
+        samples = [_sample(side, own, spec, tree, weight) for side, (own, weight) in sides.items() for spec in own]
+        config = {"samples": samples, **keys}
+    else:
+        raise InputError("give a config, or --signal and --background, or a file with --label or --target.")
+    heplearn.train(config, out, overwrite=overwrite)
+    print(f"Report: {out / 'report.html'}")
+
+
+def _sample(label: str, specs: list[str], spec: str, tree: Text, weight: Text) -> dict[str, Any]:
+    """A side's only file is named after the side, and several after themselves."""
+    names = [Path(one).name for one in specs]
+    name = label if len(specs) == 1 else Path(spec).name if len(set(names)) == len(names) else spec
+    return {"name": name, "label": label, "files": spec, "tree": tree, "weight": weight}

@@ -1,0 +1,1 @@
+"""Files to arrays and back: formats, expressions, weights and splits."""

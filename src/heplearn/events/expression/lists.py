@@ -1,0 +1,83 @@
+"""Operations on columns with several values an event."""
+
+from collections.abc import Callable
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from heplearn.errors import InputError
+from heplearn.events.source import Values, as_values, is_jagged
+
+
+def elementwise(function: Callable[..., Any], *args: Values) -> Values:
+    """Apply a NumPy function; a value for the event goes with each element of its lists."""
+    jagged = [arg for arg in args if is_jagged(arg)]
+    if not jagged:
+        return function(*args)
+    counts = ak.to_numpy(ak.num(jagged[0]))
+    if any(not np.array_equal(counts, ak.num(other)) for other in jagged[1:]):
+        raise InputError(
+            "it combines lists of different lengths, such as jets with muons. Index or reduce one of them."
+        )
+
+    def flat(arg: Values) -> Values:
+        if is_jagged(arg):
+            inner = ak.flatten(arg)
+            return inner if inner.ndim > 1 else ak.to_numpy(inner)
+        return np.repeat(arg, counts) if np.ndim(arg) else arg
+
+    return ak.unflatten(elementwise(function, *map(flat, args)), counts)
+
+
+def _require_lists(values: Values) -> None:
+    if not is_jagged(values):
+        raise InputError("it indexes a value that is not a list. Remove the brackets.")
+
+
+def index(values: Values, key: Values) -> Values:
+    """Take one element of each list, those under a mask, or those at a list of positions."""
+    _require_lists(values)
+    if not is_jagged(key):
+        return _at(values, np.broadcast_to(key, len(values)), np.arange(len(values)))
+    if key.ndim > 2:
+        raise InputError("an index may not be a list of lists.")
+    flat = ak.to_numpy(ak.flatten(key))
+    if flat.dtype == bool:
+        elementwise(lambda _, mask: mask, values, key)  # checks the lengths
+        return values[key]
+    counts = ak.to_numpy(ak.num(key))
+    # In a column of positions, -1 means "no match" and not "the last".
+    return ak.unflatten(_at(values, np.where(flat < 0, np.nan, flat), np.repeat(np.arange(len(key)), counts)), counts)
+
+
+def _at(values: Values, positions: Any, events: Any) -> Values:
+    if positions.dtype.kind not in "iuf":
+        raise InputError("an index must be a number, or a condition on the elements of the list.")
+    counts = ak.to_numpy(ak.num(values))
+    starts, counts = (np.cumsum(counts) - counts)[events], counts[events]
+    positions = np.where(positions < 0, positions + counts, positions)
+    present = (positions >= 0) & (positions < counts)
+    places = np.where(present, starts + positions, -1).astype(np.int64)
+    return as_values(
+        ak.Array(ak.contents.IndexedOptionArray.simplified(ak.index.Index64(places), ak.flatten(values).layout))
+    )
+
+
+def take_slice(values: Values, start: Values, stop: Values = None) -> Values:
+    _require_lists(values)
+    if any(bound is not None and (np.ndim(bound) or bound.dtype.kind != "i") for bound in (start, stop)):
+        raise InputError("the bounds of a slice must be whole numbers, as in Jet_pt[:2].")
+    return values[:, int(start) : None if stop is None else int(stop)]
+
+
+def reduce(values: Values, how: str, empty: float | None = None) -> Values:
+    """Reduce all the values of each event with Awkward's `how`. A list with a gap gives a gap."""
+    if not is_jagged(values):
+        values = ak.from_regular(np.reshape(values, (-1, 1)))
+    while values.ndim > 2:
+        values = ak.flatten(values, axis=2)
+    result = as_values(getattr(ak, how)(values, axis=1))
+    if how in ("min", "max"):
+        result = np.where(ak.to_numpy(ak.any(values != values, axis=1)), np.nan, result)
+    return result if empty is None else np.where(ak.to_numpy(ak.num(values)) == 0, empty, result)

@@ -1,0 +1,101 @@
+"""The one path from a file to a model's input, shared by training and scoring."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.errors import InputError
+from heplearn.events.expression import Expression
+from heplearn.events.source import Chunk, Source, is_text
+
+MOST_CATEGORIES = 200
+
+
+@dataclass
+class Feature:
+    """An input. Text is fed to models as its position in `categories`. `is_column` if it is no formula."""
+
+    name: str
+    expression: str
+    categories: list[str] | None = None
+    is_column: bool = False
+
+
+def category_key(text: str) -> str:
+    """Words match in any case. Single letters do not, for b and B are different particles."""
+    return text.casefold() if len(text) > 1 else text
+
+
+@dataclass
+class Vocabulary:
+    """Numbers the distinct texts of a column in the order that they are met."""
+
+    words: list[str]
+    can_grow: bool = False
+    _codes: dict[str, float] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._codes = {"": np.nan} | {category_key(word): float(i) for i, word in enumerate(self.words)}
+
+    def encode(self, texts: Array) -> Array:
+        """Return the code of each text; NaN if it is empty, or unknown and cannot be added."""
+        cells = texts.tolist()
+        codes = {}
+        for word in dict.fromkeys(cells):
+            if self.can_grow and category_key(word) not in self._codes:
+                self._codes[category_key(word)] = len(self.words)
+                self.words.append(word)
+            codes[word] = self._codes.get(category_key(word), np.nan)
+        return np.fromiter(map(codes.__getitem__, cells), np.float64, len(cells))
+
+
+class FeatureReader:
+    """Evaluates features on the chunks of one source, as raw float32 values."""
+
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        source: Source,
+        missing: Sequence[float],
+        vocabularies: dict[str, Vocabulary] | None = None,
+    ) -> None:
+        """In training, pass `vocabularies` to collect the categories; otherwise they are fixed."""
+        self._features, self._missing, self._learning = features, missing, vocabularies is not None
+        self._vocabularies = (
+            vocabularies
+            if vocabularies is not None
+            else {
+                feature.name: Vocabulary(feature.categories) for feature in features if feature.categories is not None
+            }
+        )
+        self.expressions = [Expression(feature.expression, source, "feature") for feature in features]
+
+    def matrix(self, chunk: Chunk) -> Array:
+        columns = np.empty((len(self._features), len(chunk)), np.float32)
+        for column, feature, expression in zip(columns, self._features, self.expressions, strict=True):
+            with np.errstate(over="ignore"):  # too large for float32 is infinite, and so missing
+                column[:] = self._values(feature.name, expression, chunk)
+        return columns.T
+
+    def _values(self, name: str, expression: Expression, chunk: Chunk) -> Array:
+        values = expression.scalars(chunk, self._missing)
+        if not len(values):
+            return np.empty(0)
+        if self._learning and name not in self._vocabularies:
+            self._vocabularies[name] = Vocabulary([], can_grow=is_text(values))
+        vocabulary = self._vocabularies.get(name)
+        expects_text = vocabulary is not None and (vocabulary.can_grow or not self._learning)
+        if vocabulary is not None and expects_text and is_text(values):
+            return vocabulary.encode(values)
+        if is_text(values) or (expects_text and not np.isnan(values).all()):
+            with expression.blamed():
+                kinds = ("text", "numbers") if is_text(values) else ("numbers", "text")
+                raise InputError("it holds {} here, but {} in the training files.".format(*kinds))
+        return values
+
+
+def is_missing(values: Array, sentinels: Sequence[float]) -> Array:
+    """Mark NaN, infinities and declared sentinels."""
+    return np.asarray(~np.isfinite(values) | np.isin(values.astype(np.float32), np.array(sentinels, np.float32)))

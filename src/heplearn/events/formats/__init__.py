@@ -1,0 +1,86 @@
+"""One module a file format. Each has `tables(path)`, `open_table(path, table)` and maybe `Writer`."""
+
+import glob
+import os
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from heplearn.errors import InputError, listing
+from heplearn.events.source import Source, unreadable
+
+_MODULES = {
+    ".root": "root",
+    ".parquet": "arrow",
+    ".pq": "arrow",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+    ".hdf": "hdf5",
+    ".npz": "npz",
+    **{text + packed: "text" for text in (".csv", ".tsv", ".txt") for packed in ("", ".gz")},
+}
+
+
+def format_of(path: Path) -> ModuleType:
+    if (module := _module_name(str(path))) is None:
+        raise InputError(f"{path}: the suffix names no known format. Use one of {listing(_MODULES, 20)}.")
+    return import_module(f"{__name__}.{module}")
+
+
+def _module_name(path: str) -> str | None:
+    return next((module for suffix, module in _MODULES.items() if path.lower().endswith(suffix)), None)
+
+
+def split_table(spec: str) -> tuple[str, str | None]:
+    """Split `file:table`. Other colons belong to the path.
+
+    >>> split_table("run:2/f.root:dir/Events"), split_table("12:30.csv")
+    (('run:2/f.root', 'dir/Events'), ('12:30.csv', None))
+    """
+    path, _, table = spec.rpartition(":")
+    return (path, table or None) if _module_name(path) and not _module_name(spec) else (spec, None)
+
+
+def find_files(spec: str, folder: Path = Path()) -> tuple[list[Path], str | None]:
+    """Return the files that a path or glob names, in sorted order, and the table after its colon."""
+    pattern, table = split_table(spec)
+    literal = folder / Path(pattern).expanduser()
+    if literal.is_dir():
+        raise InputError(f"{literal} is a folder. Name its files, as in '{literal / '*.root'}'.")
+    if literal.exists():
+        return [literal], table
+    matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+    if not matches:
+        cause = "no file matches this pattern" if glob.has_magic(pattern) else "there is no such file"
+        raise InputError(f"{literal}: {cause}. Check the path; in a config it is relative to the config.")
+    return [folder / match for match in sorted(matches)], table
+
+
+def open_sources(spec: Any, table: str | None = None, folder: Path = Path()) -> list[Source]:
+    """Open a path, a glob, a table in memory, or a list of those."""
+    if isinstance(spec, list | tuple):
+        return [source for item in spec for source in open_sources(item, table, folder)]
+    if not isinstance(spec, str | os.PathLike):
+        from heplearn.events.formats.memory import open_memory
+
+        return [open_memory(spec)]
+    paths, named = find_files(os.fspath(spec), folder)
+    sources = []
+    for path in paths:
+        module = format_of(path)
+        with unreadable(str(path)):
+            sources.append(module.open_table(path, named or table))
+    return sources
+
+
+def open_every_table(spec: str) -> list[Source]:
+    """Open the table that `spec` names, or else all the tables of its files."""
+    paths, named = find_files(spec)
+    sources = []
+    for path in paths:
+        module = format_of(path)
+        with unreadable(str(path)):
+            tables = [named] if named else module.tables(path) or [None]
+            sources += [module.open_table(path, table) for table in tables]
+    return sources

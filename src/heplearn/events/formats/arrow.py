@@ -1,0 +1,81 @@
+"""Parquet files, and the Arrow arrays that they and CSV are read into."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from heplearn.events.source import Source, Values, columns_of, is_jagged, is_text
+
+
+def tables(path: Path) -> list[str]:
+    return []
+
+
+def open_table(path: Path, table: str | None) -> Source:
+    return _Parquet(path)
+
+
+class _Parquet(Source):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        with path.open("rb") as handle:
+            file = pq.ParquetFile(handle)
+            self._count: int = file.metadata.num_rows
+            self.columns = columns_of((field.name, _type_of(field)) for field in file.schema_arrow)
+
+    def count(self) -> int:
+        return self._count
+
+    def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
+        # Buffered, not prefetched: otherwise a whole row group is held at once.
+        with pq.ParquetFile(str(self.path), pre_buffer=False, buffer_size=1 << 18) as file:
+            for batch in file.iter_batches(size, columns=fields):
+                yield {name: from_arrow(batch.column(name)) for name in fields}
+
+
+def _type_of(field: Any) -> Any:
+    try:
+        return ak.from_arrow(_decoded(pa.array([], field.type))).type.content
+    except (NotImplementedError, TypeError, ValueError):
+        return f"it holds {field.type}, not numbers or text"
+
+
+def _decoded(array: Any) -> Any:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def from_arrow(array: Any) -> Any:
+    array = _decoded(array)
+    if pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or pa.types.is_string(array.type):
+        return array.to_numpy(zero_copy_only=False)
+    return ak.from_arrow(array)
+
+
+def to_arrow(columns: Mapping[str, Values]) -> Any:
+    def convert(values: Values) -> Any:
+        if is_jagged(values):
+            return ak.to_arrow(values, extensionarray=False)
+        return pa.array(values, pa.string() if is_text(values) else None)
+
+    return pa.table({name: convert(values) for name, values in columns.items()})
+
+
+class Writer:
+    def __init__(self, path: Path, table: str) -> None:
+        self._path = path
+        self._writer: Any = None
+
+    def write(self, columns: Mapping[str, Values]) -> None:
+        table = to_arrow(columns)
+        if self._writer is None:
+            repetitive = [name for name, values in columns.items() if is_text(values)]
+            self._writer = pq.ParquetWriter(str(self._path), table.schema, use_dictionary=repetitive)
+        self._writer.write_table(table.cast(self._writer.schema))
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()

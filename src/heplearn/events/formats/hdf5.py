@@ -1,0 +1,117 @@
+"""HDF5 files. A table is a group of datasets, a structured dataset, or a pandas frame."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import h5py
+import numpy as np
+
+from heplearn.errors import InputError
+from heplearn.events.formats.hdf5_pandas import Stored, is_frame, stored_frame
+from heplearn.events.source import (
+    Source,
+    Values,
+    choose_table,
+    columns_of,
+    is_jagged,
+    is_text,
+    ranges,
+    type_of,
+)
+
+
+def _tables(group: Any) -> Iterator[str]:
+    name = group.name.strip("/") or "/"
+    if is_frame(group):
+        yield name
+        return
+    if _plain_datasets(group):
+        yield name
+    for key, item in group.items():
+        if isinstance(item, h5py.Group) and isinstance(group.get(key, getlink=True), h5py.HardLink):
+            yield from _tables(item)
+        elif isinstance(item, h5py.Dataset) and item.dtype.names:
+            yield item.name.strip("/")
+
+
+def _plain_datasets(group: Any) -> dict[str, Any]:
+    datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
+    return {name: item for name, item in datasets.items() if item.shape and not item.dtype.names}
+
+
+def tables(path: Path) -> list[str]:
+    with h5py.File(path) as file:
+        return list(_tables(file))
+
+
+def open_table(path: Path, table: str | None) -> Source:
+    with h5py.File(path) as file:
+        table = choose_table(path, table and (table.strip("/") or "/"), list(_tables(file)), "table")
+        return _Table(path, table, _stored(file[table]))
+
+
+def _stored(item: Any) -> dict[str, Stored]:
+    if isinstance(item, h5py.Dataset):
+        return {name: Stored(item, member=name) for name in item.dtype.names}
+    if is_frame(item):
+        return stored_frame(item)
+    return {name: Stored(dataset) for name, dataset in _plain_datasets(item).items()}
+
+
+class _Table(Source):
+    def __init__(self, path: Path, table: str, stored: Mapping[str, Stored]) -> None:
+        super().__init__(path, table)
+        lengths = Counter(len(column) for column in stored.values())
+        self._count = max(lengths, key=lambda length: (lengths[length], length), default=0)
+        self.columns = columns_of((name, self._type(column)) for name, column in stored.items())
+
+    def _type(self, column: Stored) -> Any:
+        if len(column) != self._count:
+            return f"it has {len(column)} entries, but other datasets have {self._count}"
+        if (item := column.list_item) is not None:
+            return ak.types.ListType(type_of(item))
+        empty = column.read(0, 0, {})
+        return type_of(empty.dtype, empty.shape[1:])
+
+    def count(self) -> int:
+        return self._count
+
+    def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
+        with h5py.File(self.path) as file:
+            stored = _stored(file[self.table])
+            for start, stop in ranges(self._count, size):
+                rows: dict[int, Any] = {}
+                yield {name: _with_lists(stored[name], stored[name].read(start, stop, rows)) for name in fields}
+
+
+def _with_lists(column: Stored, values: Any) -> Any:
+    if column.list_item is None:
+        return values
+    return ak.unflatten(np.concatenate(values), [len(row) for row in values])
+
+
+class Writer:
+    """Writes one dataset a column at the top of the file."""
+
+    def __init__(self, path: Path, table: str) -> None:
+        self._file = h5py.File(path, "w", track_order=True)
+
+    def write(self, columns: Mapping[str, Values]) -> None:
+        for name, values in columns.items():
+            if is_jagged(values):
+                raise InputError(f"column {name!r} has several values an event. Write .root or .parquet.")
+            if "/" in name:
+                raise InputError(f"HDF5 cannot have a slash in the name {name!r}. Write another format.")
+            if name not in self._file:
+                dtype = h5py.string_dtype() if is_text(values) else values.dtype
+                self._file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(16384,))
+            dataset = self._file[name]
+            start = len(dataset)
+            dataset.resize((start + len(values),))
+            dataset[start:] = values
+
+    def close(self) -> None:
+        self._file.close()

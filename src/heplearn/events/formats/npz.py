@@ -1,0 +1,77 @@
+"""NumPy archives: each array is a column, and each member of a structured array."""
+
+import math
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from heplearn.events.source import Source, columns_of, ranges, type_of
+
+
+def tables(path: Path) -> list[str]:
+    return []
+
+
+def open_table(path: Path, table: str | None) -> Source:
+    return _Archive(path)
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    read = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    return read(stream)
+
+
+def _pieces(stream: IO[bytes], size: int) -> Iterator[Any]:
+    shape, column_major, dtype = _header(stream)
+    if column_major:  # an event is not contiguous, so the array is read whole
+        whole = np.frombuffer(stream.read(), dtype).reshape(shape, order="F")
+        yield from (whole[start:stop] for start, stop in ranges(shape[0], size))
+        return
+    for start, stop in ranges(shape[0], size):
+        piece = (stop - start, *shape[1:])
+        yield np.frombuffer(stream.read(math.prod(piece) * dtype.itemsize), dtype).reshape(piece)
+
+
+class _Archive(Source):
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        headers = {}
+        with zipfile.ZipFile(path) as archive:
+            for file in archive.namelist():
+                with archive.open(file) as stream:
+                    headers[file] = _header(stream)
+        lengths = Counter(shape[0] for shape, _, _ in headers.values() if shape)
+        self._count = max(lengths, key=lambda length: (lengths[length], length), default=0)
+        self._homes: dict[str, tuple[str, str | None]] = {}
+        types = {}
+        for file, (shape, _, dtype) in headers.items():
+            for member in dtype.names or [None]:
+                name = member if member and member not in types else ".".join(filter(None, [file[:-4], member]))
+                self._homes[name] = file, member
+                if dtype.hasobject:
+                    types[name] = "it holds pickled objects; save it as numbers or with dtype=str"
+                elif shape[:1] != (self._count,):
+                    types[name] = f"its shape is {shape}, but other arrays have {self._count} entries"
+                else:
+                    types[name] = type_of(dtype[member] if member else dtype, shape[1:])
+        self.columns = columns_of(types.items())
+
+    def count(self) -> int:
+        return self._count
+
+    def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
+        homes = {name: self._homes[name] for name in fields}
+        with zipfile.ZipFile(self.path) as archive, ExitStack() as stack:
+            files = {file for file, _ in homes.values()}
+            streams = {file: _pieces(stack.enter_context(archive.open(file)), size) for file in files}
+            for pieces in zip(*streams.values(), strict=True):
+                held = dict(zip(streams, pieces, strict=True))
+                yield {name: held[file][key] if key else held[file] for name, (file, key) in homes.items()}

@@ -1,0 +1,154 @@
+"""ROOT files: TTree and RNTuple are read, TTree is written."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+import uproot
+
+from heplearn.errors import InputError
+from heplearn.events.source import Source, Values, choose_table, columns_of, is_text, ranges, type_of
+
+_TTREES = ("TTree", "TNtuple", "TNtupleD")
+
+
+def _open(path: Path) -> Any:
+    # A plain file object, because uproot reads colons and brackets in a name as its own syntax.
+    handle = path.open("rb")
+    try:
+        directory = uproot.open(handle, array_cache=None)
+        if (size := path.stat().st_size) < directory.file.fEND:
+            raise InputError(
+                f"{path}: the file is truncated: {size:,} of {directory.file.fEND:,} bytes are there. "
+                "Copy or write it again."
+            )
+    except BaseException:
+        handle.close()
+        raise
+    return directory
+
+
+def _trees(directory: Any) -> list[str]:
+    classes = directory.classnames(cycle=False)
+    return [name for name, kind in classes.items() if kind in _TTREES or kind.endswith("RNTuple")]
+
+
+def tables(path: Path) -> list[str]:
+    with _open(path) as directory:
+        return _trees(directory)
+
+
+def open_table(path: Path, table: str | None) -> Source:
+    with _open(path) as directory:
+        if not (table and ";" in table and table in directory):  # an explicit cycle
+            table = choose_table(path, table and table.strip("/"), _trees(directory), "tree")
+        tree = directory[table]
+        return (_TTree if isinstance(tree, uproot.TTree) else _RNTuple)(path, table, tree)
+
+
+class _RootSource(Source):
+    path: Path
+
+    def __init__(self, path: Path, table: str, tree: Any) -> None:
+        super().__init__(path, table)
+        self._count = int(tree.num_entries)
+        self.columns = columns_of(self._fields(tree))
+
+    def _fields(self, tree: Any) -> Iterator[tuple[str, Any]]:
+        raise NotImplementedError
+
+    def count(self) -> int:
+        return self._count
+
+
+class _RNTuple(_RootSource):
+    def _fields(self, tree: Any) -> Iterator[tuple[str, Any]]:
+        record = tree.to_akform()[0].type
+        return zip(record.fields, record.contents, strict=True)
+
+    def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
+        with _open(self.path) as directory:
+            tree = directory[self.table]
+            for start, stop in ranges(self._count, size):
+                yield {name: tree[name].array(entry_start=start, entry_stop=stop) for name in fields}
+
+
+class _TTree(_RootSource):
+    def _fields(self, tree: Any) -> Iterator[tuple[str, Any]]:
+        for name, branch in _branches(tree).items():
+            try:
+                how = branch.interpretation
+                if _is_plain(branch):
+                    yield name, type_of(how.to_dtype)
+                else:
+                    yield name, how.awkward_form(branch.file).type
+            except Exception:  # uproot has no common class for what it cannot interpret
+                yield name, f"uproot cannot interpret its type, {branch.typename}"
+
+    def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
+        with _open(self.path) as directory:
+            branches = _branches(directory[self.table])
+            readers = {name: _BasketReader(branches[name]) for name in fields}
+            for start, stop in ranges(self._count, size):
+                yield {name: reader.read(start, stop) for name, reader in readers.items()}
+
+
+class _BasketReader:
+    """Reads a branch up to the end of a basket, so that one that spans chunks is unpacked once."""
+
+    def __init__(self, branch: Any) -> None:
+        self._branch, self._edges = branch, np.asarray(branch.entry_offsets)
+        self._library = "np" if _is_plain(branch) else "ak"
+        self._held: Any = ()
+
+    def read(self, start: int, stop: int) -> Any:
+        if (held_to := start + len(self._held)) < stop:
+            edge = int(self._edges[np.searchsorted(self._edges, stop)])
+            if isinstance(self._branch.interpretation, uproot.AsStridedObjects):
+                edge += 1  # uproot 5.7 fails on these if a read ends just where a basket begins
+            more = self._branch.array(entry_start=held_to, entry_stop=edge, library=self._library)
+            self._held = np.concatenate([self._held, more]) if len(self._held) else more
+        values, self._held = self._held[: stop - start], self._held[stop - start :]
+        return values
+
+
+def _is_plain(branch: Any) -> bool:
+    return type(branch.interpretation) is uproot.AsDtype and not branch.interpretation.to_dtype.names
+
+
+def _branches(tree: Any) -> dict[str, Any]:
+    """Return the branches that hold data, by their short name unless another has it too."""
+    leaves = {path: branch for path, branch in tree.iteritems() if not branch.branches}
+    names, counts = np.unique([branch.name for branch in leaves.values()], return_counts=True)
+    shared = set(names[counts > 1])
+    return {path.replace("/", ".") if branch.name in shared else branch.name: branch for path, branch in leaves.items()}
+
+
+class Writer:
+    """Writes a TTree, which ROOT can attach to the input as a friend."""
+
+    def __init__(self, path: Path, table: str) -> None:
+        self._handle = path.open("w+b")
+        self._file, self._table, self._tree = uproot.recreate(self._handle), table, None
+
+    def write(self, columns: Mapping[str, Values]) -> None:
+        arrays = {name: _for_root(values) for name, values in columns.items()}
+        if self._tree is None:
+            for name, values in arrays.items():
+                if values.ndim > 2:
+                    raise InputError(f"column {name!r} has lists of lists, which only .parquet can hold.")
+            types = {name: ak.type(values).content for name, values in arrays.items()}
+            self._tree = self._file.mktree(self._table, types, counter_name=lambda name: f"n_{name}")
+        assert self._tree is not None
+        if len(next(iter(arrays.values()))):
+            self._tree.extend(arrays)
+
+    def close(self) -> None:
+        self._file.close()
+        self._handle.close()
+
+
+def _for_root(values: Values) -> Any:
+    return ak.from_numpy(values.astype(str)) if is_text(values) else values

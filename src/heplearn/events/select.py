@@ -1,0 +1,96 @@
+"""Reads what a set of expressions needs from a source, and turns it into checked arrays."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.errors import InputError
+from heplearn.events.expression import Expression
+from heplearn.events.source import Chunk, Source, Values, is_jagged, is_text
+
+
+def chunks_for(source: Source, expressions: Iterable[Expression | None], size: int | None = None) -> Iterator[Chunk]:
+    """Yield chunks with only the columns that the expressions use; an empty one if there are no events."""
+    names = list(dict.fromkeys(name for item in expressions if item for name in item.columns))
+    chunk = None
+    for chunk in source.chunks(names, size):
+        yield chunk
+    if chunk is None:
+        yield Chunk(np.arange(0), {name: _no_values(source, name) for name in names})
+
+
+def _no_values(source: Source, name: str) -> Values:
+    column = source.columns[name]
+    values: Values = np.empty(0, object if column.dtype == "text" else column.dtype)
+    for _ in range(column.depth):
+        values = ak.unflatten(values, np.arange(0))
+    return values
+
+
+def passing(chunk: Chunk, cuts: Iterable[Expression | None]) -> Array:
+    keep = np.ones(len(chunk), bool)
+    for cut in filter(None, cuts):
+        keep &= cut.passes(chunk)
+    return keep
+
+
+def finite(expression: Expression, chunk: Chunk, missing: Sequence[float] = ()) -> Array:
+    """Evaluate a weight or a target, which no selected event may lack."""
+    values = expression.numbers(chunk, missing).astype(np.float64)
+    bad = ~np.isfinite(values) | np.isin(values, missing)
+    expression.refuse(bad, chunk, values, f"A {expression.role} must be a finite number: mend or cut that event.")
+    return values
+
+
+def event_ids(expression: Expression, chunk: Chunk) -> Array:
+    """Evaluate event numbers as exact unsigned 64-bit integers."""
+    values = expression.numbers(chunk)
+    if values.dtype.kind == "f":
+        exact = (np.abs(values) < 2.0 ** (np.finfo(values.dtype).nmant + 1)) & (values == np.round(values))
+        expression.refuse(~exact, chunk, values, "An event id must be an exact whole number: store it as an integer.")
+    expression.refuse(values < 0, chunk, values, "An event id may not be negative: use abs() or another column.")
+    return values.astype(np.uint64)
+
+
+def concatenate(name: str, pieces: Sequence[Values]) -> Values:
+    """Join the chunks of a column, whose type may differ from file to file."""
+    pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
+    if any(map(is_jagged, pieces)):
+        return ak.concatenate(pieces)
+    return np.concatenate(pieces, dtype=common_dtype(name, [piece.dtype for piece in pieces]), casting="unsafe")
+
+
+def common_dtype(name: str, dtypes: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
+    kinds = {dtype.kind for dtype in dtypes}
+    if "O" in kinds and len(kinds) > 1:
+        raise InputError(f"{name!r} is text in some files and numbers in others. Store it one way.")
+    if kinds == {"i", "u"} and np.result_type(*dtypes).kind == "f":  # 64-bit ids must not pass through floats
+        return np.dtype(np.uint64)
+    return np.result_type(*dtypes)
+
+
+def read_columns(
+    sources: Sequence[Source], named: Mapping[str, str], cut: str | None, size: int | None = None
+) -> dict[str, Values]:
+    """Evaluate named expressions for the events that pass the cut."""
+    pieces: dict[str, list[Values]] = {name: [] for name in named}
+    for source in sources:
+        bound = {name: Expression(text, source) for name, text in named.items()}
+        selection = Expression(cut, source, "cut") if cut else None
+        for chunk in chunks_for(source, [*bound.values(), selection], size):
+            selected = chunk[selection.passes(chunk)] if selection else chunk
+            for name, expression in bound.items():
+                pieces[name].append(expression.values(selected))
+    return {name: concatenate(name, values) for name, values in pieces.items()}
+
+
+def as_frame(columns: Mapping[str, Values]) -> Any:
+    """Return a DataFrame, or an Awkward array of records if a column is jagged."""
+    if any(map(is_jagged, columns.values())):
+        return ak.Array({name: v.astype(str) if is_text(v) else v for name, v in columns.items()})
+    import pandas as pd
+
+    return pd.DataFrame(columns)

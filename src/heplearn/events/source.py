@@ -1,0 +1,219 @@
+"""A table of events, whatever its format: named columns, read in chunks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import awkward as ak
+import numpy as np
+
+from heplearn.errors import InputError, listing, suggest
+
+Values = Any
+"""One value an event: a NumPy array (of `str` objects for text), or an Awkward array if jagged."""
+
+CHUNK_VALUES = 4_000_000
+MOST_CHUNK_ENTRIES = 100_000
+
+
+@dataclass(frozen=True)
+class Column:
+    """What a column holds, and where: a stored field, then the members of nested records."""
+
+    path: tuple[str, ...]
+    dtype: str = "text"
+    depth: int = 0
+    problem: str | None = None
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.depth == 0 and self.problem is None
+
+    @property
+    def is_integer(self) -> bool:
+        return self.is_scalar and "int" in self.dtype
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some columns of some events, with the entry number of each event in its source."""
+
+    entries: Any
+    columns: Mapping[str, Values]
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, rows: Any) -> "Chunk":
+        return Chunk(self.entries[rows], {name: values[rows] for name, values in self.columns.items()})
+
+
+class Source(ABC):
+    """One table. It keeps no file open between reads, since a sample may have thousands."""
+
+    columns: dict[str, Column]
+    hint = ""
+
+    def __init__(self, path: Path | None, table: str | None = None) -> None:
+        self.path, self.table = path, table
+
+    @property
+    def name(self) -> str:
+        return ":".join(str(part) for part in (self.path, self.table) if part)
+
+    @abstractmethod
+    def count(self) -> int:
+        """Return the number of entries."""
+
+    @abstractmethod
+    def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
+        """Yield the stored fields, at most `size` entries at a time, as NumPy or Awkward arrays."""
+
+    def find(self, name: str) -> str | None:
+        """Return the column called `name`, or else the only one that differs in case alone."""
+        if name in self.columns:
+            return name
+        alike = [column for column in self.columns if column.strip().casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else None
+
+    def require(self, name: str) -> str:
+        found = self.find(name)
+        if found is None:
+            raise InputError(f"there is no column {name!r}. {suggest(name, self.columns)}{self.hint}")
+        if problem := self.columns[found].problem:
+            raise InputError(f"column {found!r} cannot be read: {problem}.")
+        return found
+
+    def chunks(self, names: Iterable[str], size: int | None = None) -> Iterator[Chunk]:
+        """Yield the named columns in order of entry."""
+        paths = {name: self.columns[name].path for name in names}
+        fields = list(dict.fromkeys(path[0] for path in paths.values()))
+        size = size or min(MOST_CHUNK_ENTRIES, CHUNK_VALUES // max(len(fields), 1) + 1)
+        with unreadable(self.name):
+            if not fields:
+                for first, stop in ranges(self.count(), size):
+                    yield Chunk(np.arange(first, stop), {})
+                return
+            start = 0
+            for stored in self._read(fields, size):
+                entries = np.arange(start, start + len(stored[fields[0]]))
+                start += len(entries)
+                if len(entries):
+                    yield Chunk(entries, {name: _member(stored, path) for name, path in paths.items()})
+
+
+def ranges(count: int, size: int) -> Iterator[tuple[int, int]]:
+    return ((start, min(start + size, count)) for start in range(0, count, size))
+
+
+@contextmanager
+def unreadable(name: str) -> Iterator[None]:
+    """Turn whatever a format's library raises on a damaged file into one message."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except NotImplementedError as error:
+        raise InputError(f"{name}: a column is stored in a form that cannot be read ({error}).") from error
+    except PermissionError:
+        raise InputError(f"{name}: you have no permission to read this file.") from None
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(
+            f"{name}: cannot be read ({cause}). The file is truncated or damaged, or is not of the "
+            "format that its suffix names. Copy or write it again."
+        ) from error
+
+
+def choose_table(path: Path, wanted: str | None, tables: Sequence[str], noun: str) -> str:
+    """Return the table that the user named, or the only one in the file."""
+    if wanted is not None:
+        if wanted in tables:
+            return wanted
+        raise InputError(f"{path}: there is no {noun} {wanted!r}. {suggest(wanted, tables)}")
+    if len(tables) > 1:
+        raise InputError(f"{path}: holds several {noun}s ({listing(tables)}). Name one, as in {path.name}:{tables[0]}")
+    if not tables:
+        raise InputError(f"{path}: holds no {noun}, so there are no events to read.")
+    return tables[0]
+
+
+def columns_of(fields: Iterable[tuple[str, Any]]) -> dict[str, Column]:
+    """Describe fields from their Awkward types; a text in place of a type says why it is unreadable."""
+    leaves = (leaf for name, kind in fields for leaf in _leaves((name,), kind, 0))
+    return {".".join(leaf.path): leaf for leaf in leaves}
+
+
+def type_of(dtype: np.dtype[Any], shape: tuple[int, ...] = ()) -> Any:
+    """Return the Awkward type of one event of a NumPy array."""
+    if dtype.kind in "OSUT" and not shape:
+        return ak.types.ListType(ak.types.NumpyType("uint8"), parameters={"__array__": "string"})
+    if dtype.base.kind not in "biuf":
+        return f"it holds {dtype}, not numbers or text"
+    return (
+        ak.types.NumpyType(dtype.base.name)
+        if not (shape := shape + dtype.shape)
+        else (ak.types.RegularType(type_of(dtype.base, shape[1:]), shape[0]))
+    )
+
+
+def _leaves(path: tuple[str, ...], kind: Any, depth: int) -> Iterator[Column]:
+    if isinstance(kind, str):
+        yield Column(path, problem=kind)
+    elif kind.parameter("__array__") in ("string", "bytestring"):
+        yield Column(path, "text", depth, "it holds lists of text" if depth else None)
+    elif isinstance(kind, ak.types.OptionType):
+        yield from _leaves(path, kind.content, depth)
+    elif isinstance(kind, ak.types.ListType | ak.types.RegularType):
+        yield from _leaves(path, kind.content, depth + 1)
+    elif isinstance(kind, ak.types.RecordType) and kind.fields:
+        for member, content in zip(kind.fields, kind.contents, strict=True):
+            yield from _leaves((*path, member), content, depth)
+    elif isinstance(kind, ak.types.NumpyType) and np.dtype(kind.primitive).kind in "biuf":
+        yield Column(path, kind.primitive, depth)
+    else:
+        yield Column(path, problem=f"it holds {kind}, not numbers or text")
+
+
+def _member(stored: Mapping[str, Any], path: tuple[str, ...]) -> Values:
+    values = stored[path[0]]
+    for member in path[1:]:
+        values = values[member]
+    return as_values(values)
+
+
+def as_values(array: Any) -> Values:
+    """Bring a library's array to the form of `Values`: a gap is NaN, empty text or an empty list."""
+    if isinstance(array, ak.Array):
+        if array.ndim > 1:
+            for axis in range(array.ndim - 1):
+                array = ak.fill_none(array, [], axis=axis)
+            has_gaps = ak.any(ak.is_none(array, axis=-1))
+            return ak.from_regular(ak.fill_none(array, np.nan) if has_gaps else ak.drop_none(array), axis=None)
+        array = ak.to_numpy(array)
+    if isinstance(array, np.ma.MaskedArray):
+        is_text = array.dtype.kind in "OSU"
+        if np.ma.is_masked(array):
+            array = array.filled("") if is_text else np.ma.filled(array.astype(np.float64), np.nan)
+        array = np.asarray(array)
+    if array.dtype.kind in "OSUT":
+        return np.array([_text(value) for value in array.tolist()], dtype=object)
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    return array if array.ndim == 1 else ak.from_regular(ak.from_numpy(array), axis=None)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode().strip()
+    return "" if value is None or value != value else str(value).strip()
+
+
+def is_text(values: Values) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype == object
+
+
+def is_jagged(values: Values) -> bool:
+    return isinstance(values, ak.Array)

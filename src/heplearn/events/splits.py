@@ -1,0 +1,116 @@
+"""Which events train, validate and test. Every choice follows from an event's own key and the seed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.errors import InputError
+
+TRAIN, VALIDATION, TEST = 0, 1, 2
+PART_NAMES = ("train", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The rows that one model is trained on, makes its choices on, and is tested on."""
+
+    train: Array
+    validation: Array
+    test: Array
+
+    @classmethod
+    def from_parts(cls, parts: Array, used: Array) -> "Fold":
+        return cls(*(np.flatnonzero((parts == part) & used).astype(np.int32) for part in (TRAIN, VALIDATION, TEST)))
+
+
+def scramble(keys: Array, salt: int = 0) -> Array:
+    """Map 64-bit integers to evenly spread ones, one to one (the SplitMix64 finaliser)."""
+    mixed = keys.astype(np.uint64) + np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(mixed ^ (mixed >> np.uint64(31)))
+
+
+def row_keys(matrix: Array) -> Array:
+    """Return a 64-bit key for each row; identical rows get the same one."""
+    keys = np.zeros(len(matrix), np.uint64)
+    for column in matrix.T:
+        # NaN has many bit patterns, and zero has two.
+        canonical = np.where(np.isnan(column), np.nan, column + 0).astype(np.float32)
+        keys = scramble(keys ^ canonical.view(np.uint32))
+    return keys
+
+
+def separate_common_rows(keys: Array, used: Array) -> Array:
+    """Give distinct keys to rows that repeat too often to be copies of one event.
+
+    With few, discrete features, keeping those together would hide whole values from training.
+    """
+    values, counts = np.unique(keys[used], return_counts=True)
+    common = np.flatnonzero(used & np.isin(keys, values[counts > max(10, used.sum() // 100)]))
+    keys = keys.copy()
+    keys[common] ^= scramble(np.arange(len(common)))
+    return keys
+
+
+def stratified_parts(keys: Array, strata: Array, shares: Sequence[float], used: Array, seed: int) -> Array:
+    """Number each row with a part, so that part i has about `shares[i]` of every stratum.
+
+    Rows with one key stay together. Rows that are not `used` have no effect on the others.
+    """
+    order = scramble(keys, seed)
+    distinct, first, group = np.unique(order[used], return_index=True, return_inverse=True)
+    sizes, home = np.bincount(group), strata[used][first]
+    edges = np.cumsum(shares)[:-1]
+    group_parts = np.empty(len(distinct), np.int8)
+    for stratum in np.unique(home):
+        members = np.flatnonzero(home == stratum)
+        middles = (np.cumsum(sizes[members]) - sizes[members] / 2) / sizes[members].sum()
+        group_parts[members] = _with_every_part(np.searchsorted(edges, middles), len(shares))
+    parts = np.searchsorted(edges, order / 2.0**64).astype(np.int8)
+    nearest = np.minimum(np.searchsorted(distinct, order), len(distinct) - 1)
+    return np.where(distinct[nearest] == order, group_parts[nearest], parts)
+
+
+def _with_every_part(parts: Array, count: int) -> Array:
+    """Shift the borders in a sorted sequence of parts so that none is empty, if there are enough groups."""
+    if len(parts) < count:
+        return np.append(0, parts[1:])
+    borders = np.searchsorted(parts, np.arange(1, count))
+    room = np.arange(1, count)
+    borders = np.maximum.accumulate(np.clip(borders - room, 0, len(parts) - count)) + room
+    return np.searchsorted(borders, np.arange(len(parts)), side="right")
+
+
+def fold_numbers(ids: Array, folds: int) -> Array:
+    return np.asarray(ids % np.uint64(folds)).astype(np.int16)
+
+
+def parts_by_fold(ids: Array, strata: Array, folds: int, share: float, used: Array, seed: int) -> list[Array]:
+    """Return each event's part in each fold. `share` of a fold's other events validate it.
+
+    No event validates two folds, so the validation events of all folds together are independent.
+    """
+    own, share = fold_numbers(ids, folds), min(share, 1 / (folds - 1))
+    shares = [max(1 - share * (folds - 1), 0), *[share] * (folds - 1)]
+    validated = (own + stratified_parts(ids, strata * folds + own, shares, used, seed)) % folds
+    return [np.select([own == k, validated == k], [TEST, VALIDATION], TRAIN).astype(np.int8) for k in range(folds)]
+
+
+def check_folds(ids: Array, folds: int, what: str) -> None:
+    """Refuse ids that fill the folds more unevenly than chance would."""
+    counts = np.bincount(fold_numbers(ids, folds), minlength=folds)
+    distinct = np.bincount(fold_numbers(np.unique(ids), folds), minlength=folds)
+    mean, expected = counts.mean(), distinct.mean()
+    worst = int(np.abs(counts - mean).argmax()) if counts.all() else int(counts.argmin())
+    is_uneven = abs(counts[worst] - mean) > 0.5 * mean
+    beyond_chance = abs(distinct[worst] - expected) > 5 * np.sqrt(expected) or expected < 0.1 * mean
+    if counts[worst] == 0 or (is_uneven and beyond_chance):
+        state = "empty" if counts[worst] == 0 else "lopsided"
+        raise InputError(
+            f"fold {worst} of {folds} is {state} for {what}: event ids mod {folds} give {counts.tolist()} "
+            "events, because the ids follow a pattern or are too few. Choose another number of folds, "
+            "another `event_id`, or `event_id: null` for a random split."
+        )

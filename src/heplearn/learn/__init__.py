@@ -1,0 +1,1 @@
+"""Objectives, optimisers, batch sources, and the one training loop that joins them."""

@@ -1,0 +1,25 @@
+"""Optimisers and schedules. The loop applies the learning rate, so a new value needs no compilation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+DIRECTIONS: dict[str, Any] = {
+    "sgd": optax.identity(),
+    "momentum": optax.trace(0.9),
+    "rmsprop": optax.scale_by_rms(),
+    "adagrad": optax.scale_by_rss(1e-8),
+    "adam": optax.scale_by_adam(b2=0.99),
+}
+
+_WARM_UP = 0.05
+
+# The share of the learning rate, as training goes from 0 to 1.
+SCHEDULES: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "constant": jnp.ones_like,
+    "linear": lambda done: jnp.minimum(done / _WARM_UP, 1) * (1 - done),
+    "cosine": lambda done: jnp.minimum(done / _WARM_UP, 1) * (1 + jnp.cos(jnp.pi * done)) / 2,
+}

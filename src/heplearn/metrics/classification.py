@@ -1,0 +1,73 @@
+"""Figures for classifiers, other than those of the ROC curve."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from heplearn.arrays import Array
+from heplearn.metrics.roc import signal_mask
+from heplearn.metrics.weighted import (
+    UNDEFINED,
+    Estimate,
+    checked,
+    effective_size,
+    histogram,
+    quadrature,
+    weighted_mean,
+)
+
+
+def accuracy(y: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
+    if np.shape(y) != np.shape(predicted):
+        raise ValueError(f"Labels of shape {np.shape(y)} do not match predictions of {np.shape(predicted)}.")
+    return weighted_mean(np.asarray(y) == np.asarray(predicted), weights)
+
+
+def confusion_matrix(y: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None, *, classes: int) -> Array:
+    """Return the summed weights by true class (rows) and predicted class (columns), numbered from 0."""
+    cells, weights = checked(np.asarray(y, np.int64) * classes + np.asarray(predicted), weights)
+    return np.bincount(cells.astype(np.int64), weights, classes**2).reshape(classes, classes)
+
+
+def log_loss(y: ArrayLike, probability: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
+    """`probability` is that of signal, or has a column for each class."""
+    p = np.asarray(probability, np.float64)
+    own = np.where(signal_mask(y, p), p, 1 - p) if p.ndim == 1 else p[np.arange(len(p)), np.asarray(y)]
+    return weighted_mean(-np.log(np.maximum(own, 1e-15)), weights)
+
+
+def separation(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None, *, bins: int = 40) -> Estimate:
+    """Return ½ Σ (s − b)² / (s + b) over equal bins of the two unit-area score distributions.
+
+    It is 0 for equal distributions and 1 for disjoint ones. A negative bin counts as empty.
+    """
+    score, weights = checked(score, weights)
+    is_signal = signal_mask(y, score)
+    if min(weights[is_signal].sum(), weights[~is_signal].sum()) <= 0:
+        return UNDEFINED
+    edges = np.linspace(score[weights != 0].min(), score[weights != 0].max(), bins + 1)
+    shapes, errors = [], []
+    for chosen in (is_signal, ~is_signal):
+        sums, squares = histogram(score[chosen], weights[chosen], edges)
+        sums = np.maximum(sums, 0)
+        shapes.append(sums / sums.sum())
+        errors.append(np.sqrt(squares) / sums.sum())
+    s, b = shapes
+    contrast = np.divide(s - b, s + b, out=np.zeros(bins), where=s + b > 0)
+    slopes = (contrast - contrast**2 / 2, -contrast - contrast**2 / 2)
+    pulls = [(slope - slope @ shape) * error for slope, shape, error in zip(slopes, shapes, errors, strict=True)]
+    return Estimate(float(contrast @ (s - b) / 2), quadrature(np.array(pulls)))
+
+
+def calibration_curve(
+    y: ArrayLike, probability: ArrayLike, weights: ArrayLike | None = None, *, bins: int = 10
+) -> tuple[Array, Array, Array]:
+    """Return, for equal bins of the probability with enough events: its mean, the share of signal, and its error."""
+    p, weights = checked(probability, weights)
+    is_signal, place = signal_mask(y, p), np.minimum((p * bins).astype(int), bins - 1)
+    rows = [
+        (weighted_mean(p[inside], weights[inside]).value, *weighted_mean(is_signal[inside], weights[inside]))
+        for inside in (place == k for k in range(bins))
+        if effective_size(weights[inside]) >= 5
+    ]
+    mean, share, error = np.reshape(rows, (-1, 3)).T
+    return mean, share, error

@@ -1,0 +1,70 @@
+"""Means, quantiles and histograms of weighted events."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from heplearn.arrays import Array
+
+
+class Estimate(NamedTuple):
+    """A figure and its statistical error, one standard deviation."""
+
+    value: float
+    error: float
+
+
+UNDEFINED = Estimate(math.nan, math.nan)
+
+
+def checked(values: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array]:
+    """Return finite values and one finite weight for each, as float64."""
+    values = np.asarray(values, np.float64)
+    weights = np.ones(len(values)) if weights is None else np.asarray(weights, np.float64)
+    if weights.shape != values.shape[:1]:
+        raise ValueError(f"There are {len(values)} events, but the weights have shape {weights.shape}.")
+    if not (np.isfinite(values).all() and np.isfinite(weights).all()):
+        raise ValueError("Scores, values and weights must be finite.")
+    return values, weights
+
+
+def effective_size(weights: ArrayLike) -> float:
+    """Return how many unweighted events would give the same relative error on the sum.
+
+    >>> effective_size([2.0, 2.0, 0.0])
+    2.0
+    """
+    weights = np.asarray(weights, np.float64)
+    return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
+
+
+def weighted_mean(values: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
+    values, weights = checked(values, weights)
+    if (total := weights.sum()) <= 0:
+        return UNDEFINED
+    mean = np.sum(weights * values) / total
+    return Estimate(float(mean), quadrature(weights * (values - mean) / total))
+
+
+def quadrature(terms: Array) -> float:
+    return float(np.sqrt(np.sum(np.square(terms))))
+
+
+def weighted_quantile(values: ArrayLike, levels: ArrayLike, weights: ArrayLike | None = None) -> Array:
+    """Return the lowest value at which the cumulative weight reaches each level."""
+    values, weights = checked(values, weights)
+    if weights.sum() <= 0:
+        return np.full(np.shape(levels), np.nan)
+    values, weights = values[weights != 0], weights[weights != 0]
+    order = np.argsort(values)
+    reached = np.maximum.accumulate(np.cumsum(weights[order])) / weights.sum()
+    places = np.searchsorted(reached, np.asarray(levels) - 1e-12)
+    return np.asarray(values[order[np.minimum(places, len(order) - 1)]])
+
+
+def histogram(values: Array, weights: Array, edges: Array) -> tuple[Array, Array]:
+    """Return the sums of weights and of their squares. The outer bins take under- and overflow."""
+    bins = np.searchsorted(edges[1:-1], values, side="right")
+    return np.bincount(bins, weights, len(edges) - 1), np.bincount(bins, np.square(weights), len(edges) - 1)

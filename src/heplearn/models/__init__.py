@@ -1,0 +1,1 @@
+"""scikit-learn estimators, a file for each family."""

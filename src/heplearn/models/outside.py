@@ -1,0 +1,59 @@
+"""Lets any scikit-learn estimator join a comparison."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from heplearn.arrays import Array
+from heplearn.models.problem import Problem
+from heplearn.models.scaling import missing_flags, robust_centre_and_scale
+from heplearn.program import Program, concat, inputs
+
+
+def weight_argument(estimator: Any) -> str | None:
+    """Return the keyword by which `fit` takes weights, if it does."""
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        inner = weight_argument(last)
+        return inner and f"{name}__{inner}"
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+class Outside:
+    """A fitted copy of a foreign estimator. It cannot be stored, since that would take a pickle."""
+
+    def __init__(self, estimator: Any, seed: int) -> None:
+        self._estimator = clone(estimator)
+        parameters = self._estimator.get_params()
+        unseeded = [name for name, value in parameters.items() if name.endswith("random_state") and value is None]
+        self._estimator.set_params(**dict.fromkeys(unseeded, seed))
+        self.gives_probability = hasattr(estimator, "predict_proba")
+        self.priors: Array | None = None
+
+    def learn(self, problem: Problem) -> Self:
+        train, x = problem.train, inputs(problem.features)
+        if not get_tags(self._estimator).input_tags.allow_nan:
+            medians = robust_centre_and_scale(train)[0].astype(np.float32)
+            x = concat([x.filled(medians), *missing_flags(x, train)])
+        self._prepare, self._task = Program.of(x), problem.task
+        keyword = weight_argument(self._estimator)
+        weights = {keyword: train.w.astype(np.float64)} if keyword and np.ptp(train.w) > 0 else {}
+        y = train.y[:, 0] if problem.task == "regression" and problem.outputs == 1 else train.y
+        self._estimator.fit(self._prepare.run(train.table, train.rows), y, **weights)
+        if problem.task != "regression":
+            self.priors = problem.priors if keyword else np.bincount(y) / len(y)
+        return self
+
+    def score(self, x: Array) -> Array:
+        x = self._prepare.run(x)
+        if self._task == "regression":
+            result = self._estimator.predict(x)
+        elif self.gives_probability:
+            result = self._estimator.predict_proba(x)[:, self._task == "binary" :]
+        else:
+            result = getattr(self._estimator, "decision_function", self._estimator.predict)(x)
+        return np.asarray(result, np.float64).reshape(len(x), -1)

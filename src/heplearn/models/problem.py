@@ -1,0 +1,96 @@
+"""What a model learns from: events, targets and positive weights of mean 1."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from heplearn.arrays import Array
+
+Task = Literal["binary", "multiclass", "regression"]
+
+_BLOCK_VALUES = 1 << 19
+_SAMPLE_VALUES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some rows of a matrix that is shared and not copied, with their own targets and weights.
+
+    `y` numbers the classes from 0, or has a column for each regression target.
+    """
+
+    table: Array
+    rows: Array
+    y: Array
+    w: Array
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Array | slice) -> "Part":
+        return Part(self.table, self.rows[chosen], self.y[chosen], self.w[chosen])
+
+    @property
+    def x(self) -> Array:
+        return np.asarray(self.table[self.rows])
+
+    def blocks(self) -> Iterator["Part"]:
+        size = _BLOCK_VALUES // self.table.shape[1] + 1
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    def sample(self, most: int | None = None) -> "Part":
+        """Return all events, or a fixed random choice of them if they are many."""
+        most = most or max(20_000, _SAMPLE_VALUES // self.table.shape[1])
+        if len(self) <= most:
+            return self
+        return self[np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`outputs` is 1 for two classes, else the number of classes or of targets.
+
+    A model tells `watch` its progress, from 0 to about 1, and its validation loss. It may raise to stop.
+    """
+
+    task: Task
+    outputs: int
+    train: Part
+    validation: Part | None
+    watch: Callable[[float, float], None] | None = None
+
+    @property
+    def features(self) -> int:
+        return int(self.train.table.shape[1])
+
+    @property
+    def priors(self) -> Array:
+        """The share of the training weight in each class."""
+        sums = np.bincount(self.train.y, self.train.w, max(self.outputs, 2))
+        return np.asarray(sums / sums.sum())
+
+    def target_scale(self) -> tuple[Array, Array]:
+        """Return the mean and the standard deviation of each target, by which models standardise it."""
+        mean = np.average(self.train.y, axis=0, weights=self.train.w)
+        spread = np.sqrt(np.average((self.train.y - mean) ** 2, axis=0, weights=self.train.w))
+        return mean, np.where(spread > 0, spread, 1)
+
+    def with_targets(self, shift: Array, scale: Array) -> "Problem":
+        train, validation = (
+            part and replace(part, y=(part.y - shift) / scale) for part in (self.train, self.validation)
+        )
+        assert isinstance(train, Part)
+        return replace(self, train=train, validation=validation)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The loss as training went on, and the step that was kept."""
+
+    unit: str
+    steps: list[int]
+    train: list[float]
+    validation: list[float]
+    kept: int

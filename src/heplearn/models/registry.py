@@ -1,0 +1,34 @@
+"""The estimator behind each model type of a config."""
+
+from typing import Any
+
+import heplearn
+from heplearn.errors import InputError, suggest
+
+# Type: the public names of its classifier and of its regressor.
+_TYPES: dict[str, tuple[str | None, str | None]] = {
+    "fisher": ("FisherDiscriminant", None),
+    "linear": (None, "LinearRegression"),
+    "trees": ("TreesClassifier", "TreesRegressor"),
+    "mlp": ("MLPClassifier", "MLPRegressor"),
+    "blend": ("BlendClassifier", "BlendRegressor"),
+    "cuts": ("CutsClassifier", None),
+    "likelihood": ("LikelihoodClassifier", None),
+}
+
+
+def default_types(is_regression: bool) -> list[str]:
+    return ["linear" if is_regression else "fisher", "trees", "mlp", "blend"]
+
+
+def estimator_class(kind: str, is_regression: bool) -> Any:
+    usable = [name for name, classes in _TYPES.items() if classes[is_regression]]
+    if kind not in usable:
+        task = "regression" if is_regression else "classification"
+        raise InputError(f"there is no model type {kind!r} for {task}. {suggest(kind, usable)}")
+    return getattr(heplearn, str(_TYPES[kind][is_regression]))
+
+
+def type_of(model: object) -> str:
+    name = type(model).__name__
+    return next((kind for kind, classes in _TYPES.items() if name in classes), name)

@@ -1,0 +1,1 @@
+"""Shows results: as words, as tables, as plots, and as one self-contained page."""

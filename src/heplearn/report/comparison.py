@@ -1,0 +1,55 @@
+"""Distributions of several samples beside a reference, with ratio panels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.report import canvas
+from heplearn.report.canvas import Plot
+
+_PAGE, _MOST = 12, 48
+
+
+class Series(NamedTuple):
+    name: str
+    values: Array
+    weights: Array
+
+
+def comparison_plots(columns: Mapping[str, Sequence[Series]]) -> Iterator[Plot]:
+    """Draw each column's series with unit area, and their ratios to the first, which is drawn as points."""
+    names = list(columns)[:_MOST]
+    for page, start in enumerate(range(0, len(names), _PAGE), 1):
+        figure, axes = canvas.panels(len(names[start : start + _PAGE]), 3, (2.7, 2.3), left=0.45, below=0.34)
+        for ax, name in zip(axes, names[start:], strict=False):
+            reference, *others = columns[name]
+            x, y, width, height = ax.get_position().bounds
+            ax.set_position((x, y + 0.3 * height, width, 0.7 * height))
+            ratio = figure.add_axes((x, y, width, 0.3 * height))
+            edges = canvas.bin_edges(reference.values, 25)
+            centres, (base, errors) = (edges[1:] + edges[:-1]) / 2, canvas.shape(*reference[1:], edges)
+            handles, divisor = (
+                [canvas.points(ax, centres, base, errors, "black")],
+                np.where(base > 0, base, np.nan),
+            )
+            for series, tint in zip(others, canvas.BACKGROUND_AND_SIGNAL[-len(others) :], strict=True):
+                heights, own_errors = canvas.shape(*series[1:], edges)
+                handles.append(canvas.steps(ax, edges, heights, tint))
+                canvas.points(
+                    ratio,
+                    centres,
+                    heights / divisor,
+                    np.hypot(own_errors, errors * heights / divisor) / divisor,
+                    tint,
+                )
+            ratio.axhline(1, color="black", linewidth=0.7)
+            ratio.set(xlim=ax.get_xlim(), ylim=(0.4, 1.6), yticks=[0.5, 1, 1.5])
+            ratio.locator_params(axis="x", nbins=4)
+            ax.set(title=canvas.short(name), xticks=[], yticks=[], ylim=(0, None))
+            if ax is axes[0]:
+                canvas.legend(ax, handles, [series.name for series in columns[name]])
+        caption = f"Each has unit area. Lower panels show the ratio to the {reference.name}."
+        caption += f" These are the first {_MOST} of {len(columns)} columns." * (len(columns) > _MOST)
+        yield Plot(f"distributions_{page}", "", caption if page == 1 else "", figure)

@@ -1,0 +1,82 @@
+"""The report of a reweighting."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from heplearn.report import canvas, words
+from heplearn.report.canvas import COLOURS, Plot
+from heplearn.report.comparison import Series, comparison_plots
+from heplearn.report.page import Item, Notes, write_page
+from heplearn.study.inputs import present_values
+from heplearn.study.reweighting import Reweighting
+
+
+def verdict(result: Reweighting) -> list[str]:
+    before, after = result.before, result.after
+    agrees = after.auc.value < 0.5 + max(2 * after.auc.error, 0.005)
+    return [
+        f"The reweighted source {'cannot' if agrees else 'can still'} be told from the reference: a fresh classifier "
+        f"has an AUC of {words.with_error(*after.auc)}, against {words.with_error(*before.auc)} before.",
+        f"The source's effective events go from {before.effective_events:,.0f} to {after.effective_events:,.0f}.",
+        "Multiply each event's weight by `reweight`. The factors keep the source's yield, and each comes from a "
+        "model that never saw the event.",
+    ]
+
+
+def agreement_table(result: Reweighting) -> words.Table:
+    rows = [
+        [name, *(words.number(value, 2) for value in (*before, *result.after.ks[name]))]
+        for name, before in result.before.ks.items()
+    ]
+    header = ["Feature", "KS distance before", "p before", "KS distance after", "p after"]
+    caption = (
+        "The smallest p-value is 0.005. Those after reweighting are a rough guide: the weights were fitted to "
+        "these samples."
+    )
+    return words.Table("Agreement of each feature", header, rows, caption)
+
+
+def _distributions(result: Reweighting) -> Iterator[Plot]:
+    events = result.events
+    source, reference = (np.flatnonzero((events.y == k) & (events.w != 0)) for k in (0, 1))
+    columns = {
+        feature.name: [present_values(events, rows, i, result.config.missing) for rows in (source, reference)]
+        for i, feature in enumerate(events.features)
+    }
+    columns |= {
+        name: [v[source].astype(float), v[reference].astype(float)]
+        for name, v in events.spectators.items()
+        if v.dtype != object
+    }
+    series = {
+        name: [
+            Series("reference", theirs, events.w[reference]),
+            Series("source", ours, events.w[source]),
+            Series("reweighted", ours, (events.w * result.factors)[source]),
+        ]
+        for name, (ours, theirs) in columns.items()
+    }
+    yield from comparison_plots(series)
+    figure, (ax,) = canvas.panels(1, 1)
+    logs = np.log10(result.factors[source])
+    edges = np.linspace(logs.min() - 0.01, logs.max() + 0.01, 41)
+    canvas.steps(ax, edges, np.histogram(logs, edges)[0], COLOURS[0], filled=True)
+    ax.set(xlabel="log10 of the factor", ylabel="Source events", ylim=(0, None))
+    yield Plot("factors", "Factors", "", figure)
+
+
+def write_report(result: Reweighting, config_text: str, folder: Path) -> None:
+    warnings = Notes("Warnings", result.log.warnings, is_warning=True) if result.log.warnings else None
+    sections: dict[str, Iterable[Item]] = {
+        "": [agreement_table(result), warnings],
+        "Distributions": _distributions(result),
+        "Events": [words.samples_table(result.events), words.omitted_listing(result.log)],
+        "Config": [words.Listing("Config", config_text)],
+    }
+    write_page(folder, "heplearn reweighting", verdict(result), sections)
+
+
+def summary(result: Reweighting) -> list[str | words.Table]:
+    return [*verdict(result), agreement_table(result)]

@@ -1,0 +1,78 @@
+"""The report of a study: what goes in it, in which order."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from heplearn.report import input_plots, model_plots, physics_plots, words
+from heplearn.report.page import Item, Notes, write_page
+from heplearn.study.results import Results
+
+
+def write_report(results: Results, config_text: str, folder: Path) -> None:
+    events = results.events
+    if events.targets:
+        title = f"Regression of {', '.join(events.targets)}"
+    else:
+        title = " against ".join(events.classes[::-1]) if events.task == "binary" else f"{len(events.classes)} classes"
+    sections: dict[str, Iterable[Item]] = {
+        "": _summary(results),
+        "Events": _events(results),
+        "Inputs": _inputs(results),
+        "Performance": _performance(results),
+        "Sculpting": physics_plots.sculpting(results),
+        "Training": _training(results),
+        "Tuning": physics_plots.tuning(results),
+        "Importance": input_plots.importance(results),
+        "Config": [words.Listing("Config", config_text)],
+    }
+    write_page(folder, f"heplearn study: {title}", words.verdict(results), sections)
+
+
+def _summary(results: Results) -> Iterator[Item]:
+    yield words.models_table(results)
+    yield words.cuts_table(results)
+    yield from words.selections(results)
+    if results.log.warnings:
+        yield Notes("Warnings", results.log.warnings, is_warning=True)
+
+
+def _events(results: Results) -> Iterator[Item]:
+    yield words.samples_table(results.events)
+    yield words.classes_table(results)
+    cut = [f"Cut: {results.config.cut}"] if results.config.cut else []
+    yield Notes("How the events were used", [*cut, f"Split: {words.split_in_words(results)}.", *results.log.notes])
+
+
+def _inputs(results: Results) -> Iterator[Item]:
+    yield from input_plots.inputs(results)
+    yield from input_plots.correlations(results)
+    yield words.gaps_table(results)
+    yield words.omitted_listing(results.log)
+
+
+def _performance(results: Results) -> Iterator[Item]:
+    if results.events.targets:
+        yield from model_plots.residuals(results)
+    else:
+        yield from model_plots.roc(results)
+        if results.events.task == "binary":
+            yield from model_plots.cut_scans(results)
+        yield from physics_plots.calibration(results)
+        yield from model_plots.confusion(results)
+    yield words.figures_table(results)
+
+
+def _training(results: Results) -> Iterator[Item]:
+    yield from model_plots.overlays(results)
+    yield words.overtraining_table(results)
+    yield from model_plots.losses(results)
+
+
+def summary(results: Results) -> list[str | words.Table]:
+    """What the terminal shows."""
+    tables = filter(None, [words.models_table(results), words.cuts_table(results)])
+    return [
+        *words.verdict(results),
+        *tables,
+        *(f"{one.title}:\n{one.text}" for one in words.selections(results)),
+    ]

@@ -1,0 +1,246 @@
+"""The verdict and the tables of a study, as plain text that the terminal and the page both show."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from heplearn.study.events import Events
+    from heplearn.study.log import Log
+    from heplearn.study.results import Results
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+    marked: str | None = None  # the first cell of a row to stress
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Text shown as it is; folded away if it is long."""
+
+    title: str
+    text: str
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    if value is None or not math.isfinite(value):
+        return "undefined"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def with_error(value: float, error: float) -> str:
+    """Round to two digits of the error.
+
+    >>> with_error(0.93127, 0.00213), with_error(48213.0, 612.0), with_error(2.5e-9, 3e-10)
+    ('0.9313 ± 0.0021', '48,210 ± 610', '(2.50 ± 0.30)e-9')
+    """
+    if not (math.isfinite(value) and math.isfinite(error) and error > 1e-9 * abs(value)):
+        return number(value)
+    power = math.floor(math.log10(max(abs(value), error)))
+    if not -5 < power < 9:
+        return f"({with_error(value / 10**power, error / 10**power)})e{power}"
+    places = 1 - math.floor(math.log10(error))
+    return " ± ".join(f"{round(x, places) + 0.0:,.{max(places, 0)}f}" for x in (value, error))
+
+
+def figure(figures: dict[str, Any], name: str) -> str:
+    return with_error(figures[name], figures[f"{name}_error"])
+
+
+def headline(results: "Results") -> tuple[str, str]:
+    """Return the key and the name of the figure that the verdict quotes."""
+    if results.events.task != "regression":
+        return "auc", "AUC"
+    return ("rmse", "RMSE") if len(results.events.targets) == 1 else ("r2", "R²")
+
+
+def verdict(results: "Results") -> list[str]:
+    best, events = results.models[results.best], results.events
+    test, (key, label) = best.figures["test"], headline(results)
+    why = "it is the best decorrelated model" if best.decorrelated else "no model clearly beats it"
+    lines = [f"Use {results.best}: {why} on validation events, and its {label} on test events is {figure(test, key)}."]
+    skill, error = (test["r2"], test["r2_error"]) if events.targets else (test["auc"] - 0.5, test["auc_error"])
+    if not skill > 2 * error:
+        lines.append("That is no better than guessing: these features and events do not support a model.")
+    elif not events.targets and test["auc"] > 0.9999 and events.task == "binary":
+        lines.append("That is nearly perfect. Make sure that no feature gives the label away.")
+    if len(set(results.fold_choices) | {results.best}) > 1:
+        lines.append(
+            f"That choice uses the validation events of all folds. Choosing within each fold "
+            f"({', '.join(results.fold_choices)}) gives {figure(results.chosen_figures, key)}: quote this figure."
+        )
+    state = (
+        "is overtrained" if best.overtraining.verdict == "overtrained" else "can be trusted on new events like these"
+    )
+    lines.append(f"It {state}: {best.overtraining.reason}.")
+    for name, model in results.models.items():
+        if model.overtraining.verdict == "overtrained" and name != results.best:
+            lines.append(f"{name} is overtrained: {model.overtraining.reason}.")
+    if len(best.working_points) > 1:
+        lines.append("The best cut and the expected significance of each signal sample are tabled below.")
+    elif best.working_points:
+        (point,) = best.working_points.values()
+        each = ", with each fold's own cut" if len(results.folds) > 1 else ""
+        if math.isfinite(point.significance.value):
+            lines.append(
+                f"A cut on the score raises the expected significance from {number(point.significance_without_cut, 3)} "
+                f"to {with_error(*point.significance)}{each}. The cut to use, from all validation events, is "
+                f"score ≥ {number(point.recommended_cut, 5)}."
+            )
+    for name, own in best.sculpting.items():
+        if own.peak:
+            fix = "" if best.decorrelated == name else f" If you fit {name}, give a model `decorrelate: {name}`."
+            lines.append(
+                f"A cut on its score would fake a peak in {name}, from {number(own.peak[0])} to "
+                f"{number(own.peak[1])}.{fix}"
+            )
+    if best.fits[0].program is None:
+        lines.append(f"{results.best} is a foreign estimator, so the stored run cannot score with it.")
+    return lines
+
+
+def models_table(results: "Results") -> Table:
+    events, (key, label) = results.events, headline(results)
+    shown = {
+        "binary": {
+            "auc": "Test AUC",
+            "signal_efficiency_at_1": "εS at 1% B",
+            "signal_efficiency_at_10": "εS at 10% B",
+        },
+        "multiclass": {"auc": "Test AUC", "accuracy": "Accuracy"},
+        "regression": {"rmse": "Test RMSE", "bias": "Bias", "r2": "R²"} if key == "rmse" else {"r2": "Test R²"},
+    }[events.task]
+    rows = [
+        [name, *(figure(model.figures["test"], key) for key in shown), number(model.figures["train"][key]),
+         model.overtraining.verdict, f"{model.seconds:.1f}"]
+        for name, model in results.models.items()
+    ]  # fmt: skip
+    header = ["Model", *shown.values(), f"Train {label}", "Overtraining", "Seconds"]
+    caption = "Figures use the signed physical weights. Errors are statistical, for the test events."
+    for name, model in results.models.items():
+        if model.shares:
+            caption += (
+                f" {name} is "
+                + " and ".join(f"{share:.0%} {own}" for own, share in model.shares.items())
+                + ", whose time it includes."
+            )
+    if events.task == "multiclass":
+        caption += " The AUC is the mean over classes of one against the rest."
+    return Table("Models", header, rows, caption, results.best)
+
+
+def cuts_table(results: "Results") -> Table | None:
+    points, settings = results.models[results.best].working_points, results.config.significance
+    rows = [
+        [name, number(point.recommended_cut, 5), with_error(*point.signal), with_error(*point.background),
+         with_error(*point.significance), number(point.significance_without_cut, 3)]
+        for name, point in points.items()
+    ]  # fmt: skip
+    caption = (
+        "Yields and the Asimov significance Z come from test events, scaled to the full samples, after a cut "
+        "chosen on validation events (by each fold on its own). The recommended cut uses all validation events. "
+        f"A cut must leave {settings.min_background:g} effective background events there; the background is "
+        f"taken to be uncertain by {settings.uncertainty:.0%}."
+    )
+    header = ["Signal sample", "Recommended cut", "Signal", "Background", "Z", "Z with no cut"]
+    return Table(f"Best cut on {results.best}", header, rows, caption) if rows else None
+
+
+def samples_table(events: "Events") -> Table:
+    rows = [
+        [name, total.label or "–", f"{total.events:,}", number(total.sum_weights_before_cut, 6), f"{total.passed:,}",
+         f"{number(total.sum_weights, 6)} ± {number(total.sum_weights_error, 2)}", f"{total.negative:,}"]
+        for name, total in events.samples.items()
+    ]  # fmt: skip
+    header = ["Sample", "Label", "Events", "Yield", "Events after cut", "Yield after cut", "Negative weights"]
+    return Table("Samples", header, rows, "A yield is the sum of weight × scale.")
+
+
+def classes_table(results: "Results") -> Table | None:
+    rows = [
+        [name, f"{sums['events']:,}", number(sums["sum_weights"], 6), f"{sums['training_share']:.2%}"]
+        for name, sums in results.class_sums().items()
+    ]
+    header = ["Class", "Events", "Sum of physical weights", "Share of the training weight"]
+    caption = f"The score is {results.meaning(results.models[results.best])}."
+    return Table("Classes", header, rows, caption) if rows else None
+
+
+def figures_table(results: "Results") -> Table:
+    tests = [model.figures["test"] for model in results.models.values()]
+    if "targets" in tests[0]:
+        rows = [
+            [f"{_FIGURE_NAMES[key]} of {target}", *(figure(test["targets"][target], key) for test in tests)]
+            for target in results.events.targets
+            for key in ("rmse", "bias")
+        ]
+    else:
+        rows = [
+            [_figure_name(key), *(figure(test, key) for test in tests)]
+            for key in tests[0]
+            if f"{key}_error" in tests[0]
+        ]
+    return Table("All figures on test events", ["Figure", *results.models], rows)
+
+
+_FIGURE_NAMES = {"auc": "AUC", "rmse": "RMSE", "r2": "R²", "bias": "Bias"}
+
+
+def _figure_name(key: str) -> str:
+    stem, _, level = key.partition("_at_")
+    other = "background" if stem.startswith("signal") else "signal"
+    return _FIGURE_NAMES.get(key) or stem.replace("_", " ").capitalize() + (f" at {level}% {other}" if level else "")
+
+
+def overtraining_table(results: "Results") -> Table:
+    groups = results.events.classes or results.events.targets
+    rows = []
+    for name, model in results.models.items():
+        check = model.overtraining
+        cells = [", ".join(number(test.pvalue, 2) for test in tests) for tests in check.ks.values()]
+        if len(groups) > 3:
+            pvalues = [test.pvalue for tests in check.ks.values() for test in tests]
+            cells = [f"{sum(p < 0.05 for p in pvalues)} of {len(pvalues)}"]
+        rows.append([name, check.verdict, with_error(check.gap, check.gap_error), *cells])
+    tests_header = [f"KS p, {group}" for group in groups] if len(groups) <= 3 else ["KS tests with p < 0.05"]
+    caption = (
+        "The Kolmogorov-Smirnov test is unbinned, for each fold, with p-values from permuting (score, weight) pairs; "
+        "0.005 is the smallest that it gives. Well-trained forests nearly always fail it, so the verdict rests on "
+        "the size of the gap and on the validation curve. Test figures hold whatever the verdict."
+    )
+    gap = "Train − test " + ("R²" if results.events.targets else "AUC")
+    return Table("Overtraining", ["Model", "Verdict", gap, *tests_header], rows, caption)
+
+
+def gaps_table(results: "Results") -> Table | None:
+    rows = [[name, *(f"{count:,}" for count in vars(gaps).values())] for name, gaps in results.gaps.items()]
+    return (
+        Table("Missing values", ["Feature", "NaN or absent", "Infinite", "Declared sentinel"], rows) if rows else None
+    )
+
+
+def split_in_words(results: "Results") -> str:
+    config, fold = results.config, results.folds[0]
+    sizes = f"{len(fold.train):,} training, {len(fold.validation):,} validation and {len(fold.test):,} test events"
+    if config.split.folds:
+        return f"{config.split.folds} folds by {config.event_id} mod {config.split.folds}; the first has {sizes}"
+    return sizes
+
+
+def omitted_listing(log: "Log") -> Listing | None:
+    lines = [f"{reason.capitalize()}: {', '.join(names)}" for reason, names in log.omitted.items()]
+    return Listing("Columns that are not features", "\n".join(lines)) if lines else None
+
+
+def selections(results: "Results") -> list[Listing]:
+    """Return the best box of each model of rectangular cuts; with folds, that of each fold."""
+    return [
+        Listing(f"Selection of {name} for {sample}" + ", by fold" * (len(boxes) > 1), "\n".join(boxes))
+        for name, model in results.models.items()
+        for sample, boxes in model.selections.items()
+    ]

@@ -1,0 +1,1 @@
+"""The config, the stored run, and scoring with it."""

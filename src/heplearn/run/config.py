@@ -1,0 +1,204 @@
+"""What a study is told to do. docs/config.md describes each key."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from heplearn.errors import InputError, context, listing, suggest
+from heplearn.run.yaml_file import read_yaml
+
+AUTO = "auto"
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _as_named(value: Any) -> Any:
+    """`[a, {b: c}]` and `{a: a, b: c}` both name the expressions a and c."""
+    if isinstance(value, Mapping):
+        return value
+    pairs = [
+        pair
+        for item in (list(value) if hasattr(value, "tolist") else _as_list(value))
+        for pair in (item.items() if isinstance(item, Mapping) else [(str(item), item)])
+    ]
+    _refuse_repeats(str(name) for name, _ in pairs)
+    return dict(pairs)
+
+
+def _refuse_repeats(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{listing(repeated)} is there more than once. Give each its own name")
+
+
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Texts = Annotated[list[Text], BeforeValidator(_as_list)]
+Named = Annotated[dict[Text, Text], BeforeValidator(_as_named)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        keys = [str(key).strip().lower() for key in data]
+        _refuse_repeats(keys)
+        for key in keys:
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no key {key!r}. {suggest(key, cls.model_fields)}")
+        return dict(zip(keys, data.values(), strict=True))
+
+
+AnySection = TypeVar("AnySection", bound=Section)
+
+
+class Sample(Section):
+    name: Text = ""
+    label: Text | None = None
+    files: Annotated[list[Any], BeforeValidator(_as_list), Field(min_length=1)]
+    tree: Text | None = None
+    weight: Text | None = None
+    scale: Annotated[float, Field(gt=0)] = 1.0
+    cut: Text | None = None
+
+
+class Split(Section):
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    test: Share | None = None
+    validation: Share | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.folds and self.test:
+            raise ValueError("give `folds` or `test`, not both: with folds every event is a test event once")
+        if not self.folds and (self.test or 0.25) + (self.validation or 0.15) > 0.95:
+            raise ValueError("`test` and `validation` leave too few events to train on")
+        return self
+
+
+class Significance(Section):
+    uncertainty: Annotated[float, Field(ge=0, le=10)] = 0.0
+    min_background: Annotated[float, Field(ge=1)] = 10.0
+
+
+def _as_samples(value: Any) -> Any:
+    """A sample may be just its files, and `data` is another word for them."""
+
+    def section(item: Any) -> Any:
+        if not isinstance(item, Mapping):
+            return {"files": item}
+        return {"files" if key == "data" and "files" not in item else key: entry for key, entry in item.items()}
+
+    return [section(item) for item in _as_list(value)]
+
+
+def _as_models(value: Any) -> Any:
+    """A model is a mapping of options, a type's name, or an estimator. Its type defaults to its name."""
+    if not isinstance(value, Mapping):
+        value = {str(kind): kind for kind in _as_list(value)}
+    models = {}
+    for name, spec in value.items():
+        if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,59}", str(name), re.ASCII):
+            raise ValueError(f"the name {name!r} may have only letters, digits, '_' and '-'")
+        spec = {"type": spec} if isinstance(spec, str) else {} if spec is None else spec
+        if not (isinstance(spec, Mapping) or hasattr(spec, "fit")):
+            raise ValueError(f"{name!r} should be a model type with its options, as in {{type: trees}}")
+        models[str(name)] = {"type": name, **spec} if isinstance(spec, Mapping) else spec
+    _refuse_repeats(name.lower() for name in models)
+    return models
+
+
+class Config(Section):
+    samples: Annotated[list[Sample], BeforeValidator(_as_samples), Field(min_length=1)]
+    task: Literal["classification", "regression"] | None = None
+    label: Text | None = None
+    signal: Texts | None = None
+    target: Annotated[Named, Field(min_length=1)] | None = None
+    log_target: bool = False
+    features: Annotated[Named, Field(min_length=1)] | None = None
+    exclude: Texts = []
+    cut: Text | None = None
+    weight: Text | None = None
+    missing: Annotated[list[float], BeforeValidator(_as_list)] = []
+    spectators: Named = {}
+    event_id: Text | None = AUTO
+    split: Split = Split()
+    balance: bool = True
+    significance: Significance = Significance()
+    models: Annotated[dict[str, Any], BeforeValidator(_as_models), Field(min_length=1)] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+
+    @property
+    def is_regression(self) -> bool:
+        return self.task == "regression"
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        self.task = self.task or ("regression" if self.target else "classification")
+        given = [sample.name for sample in self.samples if sample.name]
+        _refuse_repeats(given)
+        for number, sample in enumerate(self.samples, 1):
+            if not sample.name:
+                name = sample.label or _stem(sample.files[0])
+                sample.name = f"{name}_{number}" if name in given else name
+                given.append(sample.name)
+        if self.is_regression != bool(self.target):
+            raise ValueError("`task: regression` and `target` go together")
+        if self.is_regression and (self.label or self.signal):
+            raise ValueError("give a `label` to classify or a `target` to regress, not both")
+        if self.log_target and not self.is_regression:
+            raise ValueError("`log_target` needs a `target`")
+        if self.features and self.exclude:
+            raise ValueError("`exclude` trims the default features, so it cannot go with `features`")
+        unlabelled = [sample.name for sample in self.samples if not sample.label]
+        if unlabelled and not (self.label or self.is_regression):
+            raise ValueError(
+                f"sample {listing(unlabelled)} has no label. Give it `label: signal` or `label: background`, "
+                "name a column of labels (`label`, --label), or name one to predict (`target`, --target)"
+            )
+        return self
+
+
+def _stem(files: Any) -> str:
+    is_path = isinstance(files, str | os.PathLike)
+    return (Path(files).name.partition(".")[0].strip("*_") if is_path else "") or "events"
+
+
+def load_config(source: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[Config, Path]:
+    """Return the config, and the folder that its paths are relative to."""
+    if isinstance(source, Mapping):
+        return validated(Config, source, "config"), Path()
+    with context(os.fspath(source)):
+        data = read_yaml(Path(source))
+    return validated(Config, data, os.fspath(source)), Path(source).parent
+
+
+def validated(section: type[AnySection], data: Any, where: str) -> AnySection:
+    if not isinstance(data, Mapping):
+        raise InputError(f"{where}: expected a mapping with keys such as {listing(section.model_fields, 3)}.")
+    try:
+        return section.model_validate(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        parts = [str(part + 1 if isinstance(part, int) else part) for part in first["loc"] if "[" not in str(part)]
+        message = first["msg"].removeprefix("Value error, ").replace("Field required", "this key is required")
+        if message.startswith("Input should"):
+            message = f"{str(first['input'])[:60]!r} {message.removeprefix('Input ')}"
+        ending = "" if message.endswith((".", "?")) else "."
+        raise InputError(": ".join(filter(None, [where, ".".join(parts), message + ending]))) from None

@@ -1,0 +1,98 @@
+"""Settles the features and divides the events into folds, or into training, validation and test parts."""
+
+import numpy as np
+
+from heplearn.errors import InputError, listing
+from heplearn.events import splits
+from heplearn.events.features import MOST_CATEGORIES
+from heplearn.events.splits import Fold
+from heplearn.run.config import Config, Split
+from heplearn.study.events import Events
+from heplearn.study.loading import cuts_in_words
+from heplearn.study.log import Log
+from heplearn.study.screening import giving_label_away, uninformative
+
+
+def divide(events: Events, config: Config, log: Log) -> tuple[Events, list[Fold], np.ndarray]:
+    """Return the events with their final features, the folds, and each event's fold or part.
+
+    The config's `split` and `features` are settled.
+    """
+    config.split = _settled(config)
+    is_default = config.features is None
+    events = screened(events, uninformative(events, config.missing), is_default, log)
+    folds, place = _folds(events, config)
+    # With folds, every event is a training event.
+    training = np.flatnonzero(events.w) if config.split.folds else folds[0].train
+    leaks = giving_label_away(events, training, config.missing)
+    events = screened(events, leaks, is_default, log)
+    if leaks and is_default and events.ids is None:  # rows that are identical now must stay together
+        folds, place = _folds(events, config)
+    config.features, config.exclude = {feature.name: feature.expression for feature in events.features}, []
+    return events, folds, place
+
+
+def _settled(config: Config) -> Split:
+    split = config.split
+    if split.folds and not config.event_id:
+        raise InputError(
+            "folds need an `event_id`, by which each event later finds the model that never saw it. "
+            "Name an integer column (--event-id), or use `event_id: Entry$` for the entry number."
+        )
+    if config.event_id and not split.test:
+        return Split(folds=split.folds or 5, validation=split.validation or 0.125)
+    return Split(test=split.test or 0.25, validation=split.validation or 0.15)
+
+
+def screened(events: Events, reasons: dict[int, str], is_default: bool, log: Log) -> Events:
+    """Drop default features for the given reasons. Features that the user named stay, with a warning."""
+    for reason in dict.fromkeys(reasons.values()):
+        names = [events.features[i].name for i, own in reasons.items() if own == reason]
+        if is_default:
+            log.omit(names, reason)
+        else:
+            log.warn(f"Feature {listing(names)}: {reason}.")
+    events = events.without(reasons) if is_default else events
+    if not events.features:
+        raise InputError(
+            "no column is left as a feature ("
+            + "; ".join(f"{listing(names, 3)}: {reason}" for reason, names in log.omitted.items())
+            + "). Name the features (`features`, --features), such as Jet_pt[0]."
+        )
+    for feature in events.features:
+        if len(feature.categories or ()) > MOST_CATEGORIES:
+            raise InputError(f"feature {feature.name!r} has over {MOST_CATEGORIES} different texts. Remove it.")
+    return events
+
+
+def _folds(events: Events, config: Config) -> tuple[list[Fold], np.ndarray]:
+    split, used, ids = config.split, events.w != 0, events.ids
+    group = events.y if events.classes else np.zeros(len(events), np.int16)
+    names = [f"class {name!r}" for name in events.classes] or ["the sample"]
+    strata = events.sample.astype(np.int64) * len(names) + group
+    assert split.validation is not None
+    if split.folds:
+        assert ids is not None
+        splits.check_folds(ids[used], split.folds, f"event id {config.event_id!r}")
+        for k, name in enumerate(names):
+            splits.check_folds(ids[used & (group == k)], split.folds, name + cuts_in_words(config))
+        parts = splits.parts_by_fold(ids, strata, split.folds, split.validation, used, config.seed)
+        place = splits.fold_numbers(ids, split.folds)
+    else:
+        assert split.test is not None
+        keys = ids if ids is not None else splits.separate_common_rows(splits.row_keys(events.x), used)
+        shares = [1 - split.validation - split.test, split.validation, split.test]
+        place = splits.stratified_parts(keys, strata, shares, used, config.seed)
+        parts = [place]
+    folds = [Fold.from_parts(own, used) for own in parts]
+    for fold in folds:
+        for part, rows in zip(splits.PART_NAMES, (fold.train, fold.validation, fold.test), strict=True):
+            sums = np.bincount(group[rows], events.w[rows], len(names))
+            if (sums <= 0).any():
+                k = int(np.argmax(sums <= 0))
+                state = "weights that sum to zero or less" if (group[rows] == k).any() else "no events"
+                raise InputError(
+                    f"{names[k]} has {np.sum(used & (group == k))} events{cuts_in_words(config)}, which leaves "
+                    f"{state} in a {part} part. Add events, loosen the cut, or change `split`."
+                )
+    return folds, place

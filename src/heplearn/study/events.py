@@ -1,0 +1,89 @@
+"""The selected events of a study, in memory."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.events.features import Feature
+
+if TYPE_CHECKING:
+    from heplearn.models.problem import Task
+
+
+@dataclass
+class Yield:
+    """A sample's events and summed weights, before and after the cut."""
+
+    label: str | None
+    events: int = 0
+    sum_weights_before_cut: float = 0.0
+    passed: int = 0
+    sum_weights: float = 0.0
+    sum_weights_error: float = 0.0
+    negative: int = 0
+
+
+@dataclass
+class FileRead:
+    sample: str
+    name: str
+    path: str | None
+    bytes: int | None
+    entries: int = 0
+
+
+@dataclass(frozen=True)
+class Events:
+    """`x` holds raw feature values and `w` signed physical weights.
+
+    `y` numbers `classes`, with signal as 1 if there are two, or has a column for each of `targets`.
+    `sample` and `file` number `samples` and `files`. After the features, `x` holds the `extra` inputs.
+    """
+
+    features: list[Feature]
+    classes: list[str]
+    targets: list[str]
+    samples: dict[str, Yield]
+    files: list[FileRead]
+    x: Array
+    y: Array
+    w: Array
+    sample: Array
+    file: Array
+    entry: Array
+    ids: Array | None
+    spectators: dict[str, Array]
+    extra: tuple[Feature, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.w)
+
+    @property
+    def task(self) -> "Task":
+        return "regression" if self.targets else "binary" if len(self.classes) == 2 else "multiclass"
+
+    def outputs(self, stem: str | None = None) -> list[str]:
+        """Name the columns of scores: `score`, or `score_CLASS`, or the same with another stem."""
+        stem = stem or ("prediction" if self.targets else "score")
+        names = self.targets or (self.classes if self.task == "multiclass" else [])
+        return [f"{stem}_{name}" for name in names] if len(names) > 1 else [stem]
+
+    @property
+    def inputs(self) -> list[Feature]:
+        return [*self.features, *self.extra]
+
+    def with_extra(self, spectators: dict[str, str]) -> "Events":
+        """Make spectators, given with their expressions, inputs for the models that need them."""
+        if not spectators:
+            return self
+        x = np.column_stack([self.x, *(self.spectators[name].astype(np.float32) for name in spectators)])
+        return replace(self, x=x, extra=tuple(Feature(*pair) for pair in spectators.items()))
+
+    def without(self, columns: Collection[int]) -> "Events":
+        kept = [i for i in range(len(self.features)) if i not in columns]
+        return (
+            replace(self, features=[self.features[i] for i in kept], x=self.x.take(kept, axis=1)) if columns else self
+        )

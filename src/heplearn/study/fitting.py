@@ -1,0 +1,197 @@
+"""Fits every model on every fold, and scores each fold's events."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.errors import InputError, context
+from heplearn.events.features import is_missing
+from heplearn.events.splits import Fold, stratified_parts
+from heplearn.models.base import Model
+from heplearn.models.blend import Blend
+from heplearn.models.decorrelation import decorrelated, overlap_factors
+from heplearn.models.outside import Outside
+from heplearn.models.problem import Curve, Part, Problem
+from heplearn.models.weights import Cancellation, pose
+from heplearn.parallel import run_jobs, threads
+from heplearn.program import Node, Program, Scorer, apply, inputs
+from heplearn.run.config import Config
+from heplearn.study.encoding import Encoding
+from heplearn.study.events import Events
+from heplearn.study.log import Log
+from heplearn.study.plans import Plan
+from heplearn.study.tuning import Journal, Tuned, Tuner
+
+MOST_TRAINING_SCORES = 100_000
+_MOST_EVENTS_AT_ONCE = 1_000_000  # above this, folds are fitted one after another, to save memory
+_SHARE_FOR_QUANTILES = 0.3
+
+
+@dataclass(frozen=True)
+class Scored:
+    rows: Array
+    scores: Array
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """What fitting gives. `scorer` takes the study's raw inputs; a foreign estimator has no program."""
+
+    model: Model | None
+    program: Program | None
+    scorer: Scorer
+    is_probability: bool
+    priors: Array | None
+    tuned: Tuned | None = None
+    decorrelated: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit(Learnt):
+    """One model on one fold. With folds, only some training events are scored if they are many."""
+
+    seconds: float
+    train: Scored
+    validation: Scored
+    test: Scored
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.is_probability or self.decorrelated is not None
+
+    @property
+    def curve(self) -> Curve | None:
+        return self.model.curve_ if self.model else None
+
+
+class Fitter:
+    def __init__(self, config: Config, events: Events, folds: list[Fold], log: Log, journal: Journal | None) -> None:
+        self._config, self._events, self._folds, self._log, self._journal = (
+            config,
+            events,
+            folds,
+            log,
+            journal,
+        )
+        self._encoding = Encoding(events.features, config.missing)
+        self._table = self._encoding.table(events.x[:, : len(events.features)])
+        self._seconds_share = 1.0
+        self._fits: dict[tuple[str, int], Fit] = {}
+        self.cancellations: list[Cancellation] = []
+
+    def fit(self, plans: dict[str, Plan]) -> dict[str, list[Fit]]:
+        self._log.begin("Training", len(self._folds) * len(plans))
+        numbers = range(len(self._folds))
+        for wave in [numbers] if len(self._events) <= _MOST_EVENTS_AT_ONCE else [[k] for k in numbers]:
+            problems = dict(zip(wave, run_jobs([partial(self._pose, k) for k in wave]), strict=True))
+            self._seconds_share = min(threads(), len(wave)) / len(self._folds)
+            for is_blend in (False, True):
+                names = [name for name, plan in plans.items() if bool(plan.members) == is_blend]
+                # Fold by fold and slowest first: one thread compiles a network while another grows trees.
+                pairs = [(name, k) for k in wave for name in reversed(names)]
+                jobs = [partial(self._fit, name, plans[name], k, problems[k]) for name, k in pairs]
+                self._fits |= zip(pairs, run_jobs(jobs), strict=True)
+        return {name: [self._fits[name, k] for k in numbers] for name in plans}
+
+    def _seed(self, k: int) -> int:
+        return int(np.random.SeedSequence([self._config.seed, k]).generate_state(1)[0] >> 1)
+
+    def _pose(self, k: int) -> Problem:
+        fold, w = self._folds[k], self._events.w
+        problem, cancellation = self._problem(k, fold.train, w[fold.train], w[fold.validation])
+        if cancellation:
+            self.cancellations.append(cancellation)
+        return problem
+
+    def _problem(self, k: int, rows: Array, w: Array, validation_w: Array) -> tuple[Problem, Cancellation | None]:
+        events = self._events
+
+        def part(rows: Array, w: Array) -> Part:
+            return Part(self._table, rows, np.log(events.y[rows]) if self._config.log_target else events.y[rows], w)
+
+        problem, cancellation = pose(
+            events.task, len(events.outputs()), part(rows, w), part(self._folds[k].validation, validation_w),
+            balance=self._config.balance, seed=self._seed(k),
+        )  # fmt: skip
+        # In float32, the overall size of the weights cannot reach a result through their last digits.
+        assert problem.validation is not None
+        train, validation = (replace(p, w=p.w.astype(np.float32)) for p in (problem.train, problem.validation))
+        return replace(problem, train=train, validation=validation), cancellation
+
+    def _fit(self, name: str, plan: Plan, k: int, problem: Problem) -> Fit:
+        start, fold = time.perf_counter(), self._folds[k]
+        with context(f"model {name!r}"):
+            if not isinstance(plan.estimator, Model):
+                learnt = self._learn_outside(plan, k, problem)
+            else:
+                learnt = (self._learn_decorrelated if plan.decorrelate else self._learn)(plan, k, problem)
+        seconds = time.perf_counter() - start + sum(self._fits[member, k].seconds for member in plan.members)
+        most = max(MOST_TRAINING_SCORES, len(fold.test)) if len(self._folds) > 1 else len(fold.train)
+        parts = problem.train.sample(most).rows, fold.validation, fold.test
+        train, validation, test = scored = [Scored(rows, learnt.scorer(self._events.x, rows)) for rows in parts]
+        if not all(np.isfinite(one.scores).all() for one in scored):
+            raise InputError(f"model {name!r} gave scores that are not finite. Check its options.")
+        self._log.advance()
+        return Fit(**vars(learnt), seconds=seconds, train=train, validation=validation, test=test)
+
+    def _learn(self, plan: Plan, k: int, problem: Problem) -> Learnt:
+        model, tuned = plan.estimator.seeded_copy(self._seed(k)), None
+        if plan.search:
+            model, tuned = Tuner(model, plan.search, problem, self._seed(k)).tune(self._seconds_share, self._journal)
+        elif isinstance(model, Blend):
+            model.learn_from([fit.model for name in plan.members if (fit := self._fits[name, k]).model], problem)
+        else:
+            model.learn(problem)
+        output = model.program_(self._encoding.output)
+        if self._config.log_target:  # the limit keeps a linear model's prediction finite, in float32 too
+            output = apply("exp", apply("minimum", output, 80.0))
+        is_classifier = problem.task != "regression"
+        return Learnt(model, *_with_scorer(output), is_classifier, problem.priors if is_classifier else None, tuned)
+
+    def _learn_decorrelated(self, plan: Plan, k: int, problem: Problem) -> Learnt:
+        """Some background is kept from training, for scores on training events would give biased quantiles."""
+        events, train, validation = self._events, problem.train, self._folds[k].validation
+        column = [feature.name for feature in events.inputs].index(str(plan.decorrelate))
+        masses = events.x[:, column].astype(np.float64)
+        has_mass = ~is_missing(masses, self._config.missing)
+        keys = train.rows if events.ids is None else events.ids[train.rows]
+        shares = [1 - _SHARE_FOR_QUANTILES, _SHARE_FOR_QUANTILES]
+        is_kept_back = stratified_parts(keys, train.y, shares, np.ones(len(train), bool), self._seed(k)) == 1
+        is_kept_back &= train.y == 0
+        rest, rows = (
+            train.rows[~is_kept_back],
+            np.append(train.rows[is_kept_back], validation[events.y[validation] == 0]),
+        )
+        rows, signal = rows[has_mass[rows]], train.rows[(train.y == 1) & has_mass[train.rows]]
+        if not min(events.w[rows].sum(), events.w[signal].sum()) > 0:
+            raise InputError(f"too few events have a value of {plan.decorrelate!r} to decorrelate from it.")
+        w, seen = events.w.copy(), np.append(train.rows, validation)
+        seen = seen[has_mass[seen]]
+        w[seen] *= overlap_factors(masses[seen], events.y[seen], w[seen])
+        learnt = self._learn(plan, k, self._problem(k, rest, w[rest], w[validation])[0])
+        assert learnt.model is not None
+        x = inputs(max(column + 1, len(events.features)))
+        margin = learnt.model.learnt_(self._encoding.program(x.take(range(len(events.features)))))
+        mass = Encoding([events.inputs[column]], self._config.missing).program(x.take([column]))
+        margins = learnt.model.learnt_.run(self._table, rows)[:, 0]
+        output = decorrelated(margin, mass, margins, masses[rows], events.w[rows], masses[signal])
+        return Learnt(learnt.model, *_with_scorer(output), False, None, learnt.tuned, plan.decorrelate)
+
+    def _learn_outside(self, plan: Plan, k: int, problem: Problem) -> Learnt:
+        outside = Outside(plan.estimator, self._seed(k)).learn(problem)
+        encode, outputs, is_log = self._encoding.program, problem.outputs, self._config.log_target
+
+        def scorer(x: Array, rows: Array | None) -> Array:
+            table = encode.run(x[:, : encode.width], rows)
+            scores = outside.score(table) if len(table) else np.empty((0, outputs))
+            return np.exp(scores) if is_log else scores
+
+        return Learnt(None, None, scorer, outside.gives_probability, outside.priors)
+
+
+def _with_scorer(output: Node) -> tuple[Program, Scorer]:
+    program = Program.of(output)
+    return program, lambda x, rows: program.run(x[:, : program.width], rows)

@@ -1,0 +1,116 @@
+"""What the features look like, and how much a model leans on each."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.errors import listing
+from heplearn.events.features import is_missing
+from heplearn.metrics import Estimate
+from heplearn.metrics.weighted import quadrature
+from heplearn.parallel import run_jobs
+from heplearn.study.events import Events
+from heplearn.study.figures import pooled, shortfall
+from heplearn.study.fitting import Fit, Scored
+from heplearn.study.log import Log
+
+_MOST_CORRELATION_VALUES = 4_000_000
+_IMPORTANCE_SCORES = 150_000
+
+
+@dataclass(frozen=True)
+class Gaps:
+    nan: int
+    infinite: int
+    sentinel: int
+
+
+def count_gaps(events: Events, missing: list[float], log: Log) -> dict[str, Gaps]:
+    gaps = {}
+    for feature, values in zip(events.features, events.x.T, strict=False):
+        values = np.ascontiguousarray(values)
+        nan, infinite = int(np.isnan(values).sum()), int(np.isinf(values).sum())
+        if total := int(is_missing(values, () if feature.categories else missing).sum()):
+            gaps[feature.name] = Gaps(nan, infinite, total - nan - infinite)
+    if gaps:
+        counts = [f"{name} ({sum(vars(own).values()):,})" for name, own in gaps.items()]
+        more = f" and {len(counts) - 4} more" if len(counts) > 4 else ""
+        log.note(f"Missing values, which models treat as information: {', '.join(counts[:4])}{more}.")
+    return gaps
+
+
+def present_values(events: Events, rows: Array, column: int, missing: list[float]) -> Array:
+    """Return a feature's values, with NaN for every kind of gap."""
+    values = events.x[rows, column].astype(np.float64)
+    return np.where(is_missing(values, () if events.features[column].categories else missing), np.nan, values)
+
+
+def some_rows(rows: Array, most: int) -> Array:
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def correlations(events: Events, missing: list[float], log: Log) -> dict[str, Array]:
+    """Return the weighted correlations of the features: for each of two classes, or else for all events."""
+    used = events.w != 0
+    groups = (
+        {name: used & (events.y == k) for k, name in enumerate(events.classes)}
+        if events.task == "binary"
+        else {"all events": used}
+    )
+    result = {}
+    for name, chosen in groups.items():
+        rows = some_rows(np.flatnonzero(chosen), max(_MOST_CORRELATION_VALUES // len(events.features), 5000))
+        x = np.column_stack([present_values(events, rows, i, missing) for i in range(len(events.features))])
+        result[name], variance = _correlation(x, events.w[rows] / np.abs(events.w[rows]).mean())
+        is_text = np.array([feature.categories is not None for feature in events.features])
+        result[name][is_text], result[name][:, is_text] = np.nan, np.nan
+        if negative := [feature.name for feature, v in zip(events.features, variance, strict=True) if v < 0]:
+            log.warn(
+                f"Negative weights give feature {listing(negative)} a negative variance ({name}), so its "
+                "correlations are undefined. The sample is too small for its weights there."
+            )
+    return result
+
+
+def _correlation(x: Array, w: Array) -> tuple[Array, Array]:
+    """Correlate each pair of columns on the events that have both. Also return the variances."""
+    present = np.isfinite(x)
+    x = np.where(present, x - x[present.argmax(axis=0), np.arange(x.shape[1])], 0)
+    both = present * w[:, None]
+    with np.errstate(all="ignore"):
+        total = present.T @ both
+        mean = x.T @ both / total
+        variance = (x * x).T @ both / total - mean**2
+        covariance = x.T @ (x * w[:, None]) / total - mean * mean.T
+        is_defined = (variance > 0) & (variance.T > 0) & (total > 0)
+        return np.where(is_defined, np.clip(covariance / np.sqrt(variance * variance.T), -1, 1), np.nan), np.diag(
+            variance
+        )
+
+
+def permutation_importance(events: Events, fits: list[Fit], seed: int) -> dict[str, Estimate]:
+    """Return how much worse test events score when one feature is shuffled among them."""
+    most = max(_IMPORTANCE_SCORES // len(events.features), 1000) // len(fits)
+    classes = events.y if events.classes else np.zeros(len(events), np.int16)
+    chosen, count = [], len(events.classes) or 1
+    for fit in fits:  # a rare class keeps its events
+        own = classes[fit.test.rows]
+        each = max(most // count, 10)
+        chosen.append(np.concatenate([some_rows(fit.test.rows[own == k], each) for k in range(count)]))
+
+    def score(column: int | None) -> tuple[float, Array]:
+        rng, parts = np.random.default_rng([seed, 0 if column is None else column]), []
+        for fit, rows in zip(fits, chosen, strict=True):
+            x = events.x[rows]
+            if column is not None:
+                x[:, column] = rng.permutation(x[:, column])
+            parts.append(Scored(rows, fit.scorer(x, None)))
+        return shortfall(events, pooled(parts))
+
+    (base, base_pulls), *shuffled = run_jobs([partial(score, i) for i in [None, *range(len(events.features))]])
+    return {
+        feature.name: Estimate(value - base, quadrature(pulls - base_pulls))
+        for feature, (value, pulls) in zip(events.features, shuffled, strict=True)
+    }

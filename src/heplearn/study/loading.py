@@ -1,0 +1,209 @@
+"""Opens a config's samples, settles what it left open, and reads the selected events."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.errors import InputError, context, listing
+from heplearn.events.expression import Expression
+from heplearn.events.features import Feature, FeatureReader, Vocabulary
+from heplearn.events.formats import open_sources
+from heplearn.events.select import chunks_for, concatenate, event_ids, finite, passing
+from heplearn.events.source import Chunk, Source
+from heplearn.run.config import AUTO, Config, Sample
+from heplearn.study import columns
+from heplearn.study.events import Events, FileRead, Yield
+from heplearn.study.labels import Labels
+from heplearn.study.log import Log
+
+
+class _Bound:
+    """The expressions of one sample, other than features, bound to one of its sources."""
+
+    def __init__(self, config: Config, sample: Sample, source: Source) -> None:
+        def bind(text: str | None, role: str) -> Expression | None:
+            return Expression(text, source, role) if text else None
+
+        self.sample, self.source = sample, source
+        self.cuts = [bind(config.cut, "cut"), bind(sample.cut, "cut")]
+        self.weight = Expression(sample.weight or config.weight or "1", source, "weight")
+        self.label = None if sample.label or config.is_regression else bind(config.label, "label")
+        self.event_id = bind(config.event_id, "event id")
+        self.targets = [Expression(text, source, "target") for text in (config.target or {}).values()]
+        self.spectators = {name: Expression(text, source, "spectator") for name, text in config.spectators.items()}
+
+    @property
+    def roles(self) -> list[Expression]:
+        """The expressions whose columns are not default features."""
+        return list(filter(None, [self.label, *self.targets, self.event_id, *self.spectators.values(), self.weight]))
+
+
+def load_events(config: Config, folder: Path, log: Log) -> Events:
+    """Read the events. The config's `event_id` is settled, and its paths are made absolute."""
+    opened = [(sample, _open(sample, folder)) for sample in config.samples]
+    sources = [source for _, own in opened for source in own]
+    _refuse_double_counting(opened)
+    if config.event_id == AUTO:
+        config.event_id = columns.find_event_id(sources)
+        if config.event_id:
+            log.note(f"Column {config.event_id!r} is the event id; `event_id: null` turns that off.")
+    bound = [_Bound(config, sample, source) for sample, own in opened for source in own]
+    features = _features(config, bound, log)
+    for sample, own in opened:
+        sample.files = [_resolved(source) for source in own]
+    return _Collector(config, features, bound).read(log)
+
+
+def _open(sample: Sample, folder: Path) -> list[Source]:
+    with context(f"sample {sample.name!r}"):
+        return open_sources(sample.files, sample.tree, folder)
+
+
+def _resolved(source: Source) -> str:
+    return ":".join(filter(None, [str(source.path.resolve()), source.table])) if source.path else source.name
+
+
+def _refuse_double_counting(opened: Sequence[tuple[Sample, list[Source]]]) -> None:
+    owners: dict[tuple[str | None, ...], str] = {}
+    for sample, sources in opened:
+        for source in (source for source in sources if source.path):
+            key = _resolved(source), sample.cut, sample.weight
+            if key in owners:
+                raise InputError(
+                    f"{source.name} is listed twice, in {listing(dict.fromkeys([owners[key], sample.name]))}, "
+                    "so its events would count twice. Remove one, or give the samples different cuts."
+                )
+            owners[key] = sample.name
+
+
+def _features(config: Config, bound: Sequence[_Bound], log: Log) -> list[Feature]:
+    used = {
+        name: f"the {item.role}" if item.role != "spectator" else "a spectator"
+        for one in bound
+        for item in reversed(one.roles)
+        for name in item.columns
+    }
+    named = config.features or {}
+    for one in bound:
+        explicit = [Expression(text, one.source, "feature") for text in named.values()]
+        for item in filter(None, [one.label, *one.targets]):
+            if any(feature.text.strip() == item.text.strip() for feature in explicit):
+                raise InputError(f"the {item.role} {item.text!r} is among the features. Remove it from them.")
+        if not (one.sample.weight or config.weight):
+            chosen = {name: "a feature" for item in explicit for name in item.columns}
+            columns.refuse_unused_weights(one.sample.name, [one.source], used | chosen)
+    if not named:
+        names, omitted = columns.default_features([one.source for one in bound], used, config.exclude)
+        for reason, left_out in omitted.items():
+            log.omit(left_out, reason)
+        named = {name: name for name in names}
+    return [Feature(name, text, is_column=bool(bound[0].source.find(text))) for name, text in named.items()]
+
+
+class _Collector:
+    """Gathers the selected events of every source, chunk by chunk."""
+
+    def __init__(self, config: Config, features: list[Feature], bound: Sequence[_Bound]) -> None:
+        self._config, self._features, self._bound = config, features, bound
+        self._labels = Labels()
+        self._vocabularies: dict[str, Vocabulary] = {}
+        self._pieces: dict[Any, list[Array]] = defaultdict(list)
+        self._samples = {sample.name: Yield(sample.label) for sample in config.samples}
+        self._files: list[FileRead] = []
+
+    def read(self, log: Log) -> Events:
+        log.begin("Reading", len(self._bound))
+        for one in self._bound:
+            self._read_source(one)
+            log.advance()
+        return self._events(log)
+
+    def _read_source(self, one: _Bound) -> None:
+        path, total = one.source.path, self._samples[one.sample.name]
+        place, size = (str(path.resolve()), path.stat().st_size) if path else (None, None)
+        file = FileRead(one.sample.name, one.source.name, place, size)
+        self._files.append(file)
+        reader = FeatureReader(self._features, one.source, self._config.missing, self._vocabularies)
+        for chunk in chunks_for(one.source, [*reader.expressions, *one.roles, *one.cuts]):
+            weights = one.weight.numbers(chunk).astype(np.float64)
+            file.entries += len(chunk)
+            total.events += len(chunk)
+            total.sum_weights_before_cut += float(weights[np.isfinite(weights)].sum()) * one.sample.scale
+            keep = passing(chunk, one.cuts)
+            selected = chunk if keep.all() else chunk[keep]
+            arrays: dict[Any, Array] = {
+                "x": reader.matrix(selected),
+                "y": self._targets(one, selected) if one.targets else self._label_codes(one, chunk, keep),
+                "w": finite(one.weight, selected) * one.sample.scale,
+                "sample": np.full(len(selected), list(self._samples).index(one.sample.name), np.int32),
+                "file": np.full(len(selected), len(self._files) - 1, np.int32),
+                "entry": selected.entries,
+            }
+            arrays |= {"ids": event_ids(one.event_id, selected)} if one.event_id else {}
+            arrays |= {(name,): item.scalars(selected) for name, item in one.spectators.items()}
+            for key, values in arrays.items():
+                self._pieces[key].append(values)
+
+    def _targets(self, one: _Bound, chunk: Chunk) -> Array:
+        targets = [finite(target, chunk, self._config.missing) for target in one.targets]
+        for target, values in zip(one.targets, targets, strict=True):
+            if self._config.log_target:
+                target.refuse(values <= 0, chunk, values, "`log_target` needs positive targets: cut that event.")
+        return np.column_stack(targets)
+
+    def _label_codes(self, one: _Bound, chunk: Chunk, keep: Array) -> Array:
+        """Labels are read before the cut, so that a class which it removes can be named."""
+        if one.label is None:
+            return np.full(keep.sum(), self._labels.encode(np.array([one.sample.label], object))[0], np.int16)
+        values = one.label.scalars(chunk)
+        codes = self._labels.encode(values)
+        one.label.refuse(np.isnan(codes) & keep, chunk, values, "Every event needs a label: mend or cut it.")
+        with one.label.blamed():
+            self._labels.check_count()
+        return np.asarray(codes[keep], np.int16)
+
+    def _events(self, log: Log) -> Events:
+        config, pieces = self._config, self._pieces
+        joined = {key: concatenate(key[0], pieces.pop(key)) for key in list(pieces) if key != "x"}
+        y, w, cuts = joined["y"], joined["w"], cuts_in_words(config)
+        if not w.any():
+            counted = sum(total.events for total in self._samples.values())
+            raise InputError(
+                f"none of the {counted:,} events is left with a weight{cuts}. Check the cut and the weight."
+            )
+        classes, y = ([], y) if config.target else self._labels.classes(y, w, config.signal, cuts, log)
+        for number, (name, total) in enumerate(self._samples.items()):
+            own = w[joined["sample"] == number]
+            total.passed, total.negative = len(own), int(np.sum(own < 0))
+            total.sum_weights, total.sum_weights_error = float(own.sum()), float(np.linalg.norm(own))
+            if not len(own):
+                log.warn(f"Sample {name!r} has no events{cuts}.")
+        x, stop = np.empty((len(w), len(self._features)), np.float32), len(w)
+        while pieces["x"]:  # each piece is freed as it is copied
+            piece = pieces["x"].pop()
+            x[stop - len(piece) : stop], stop = piece, stop - len(piece)
+        for i, feature in enumerate(self._features):
+            if (vocabulary := self._vocabularies[feature.name]).can_grow:
+                feature.categories, x[:, i] = _in_sorted_order(vocabulary.words, x[:, i])
+        return Events(
+            self._features, classes, list(config.target or ()), self._samples, self._files, x, y, w,
+            joined["sample"], joined["file"], joined["entry"], joined.get("ids"),
+            {name: joined[name,] for name in config.spectators},
+        )  # fmt: skip
+
+
+def _in_sorted_order(words: list[str], codes: Array) -> tuple[list[str], Array]:
+    """Renumber categories so that their codes do not depend on the order of events."""
+    ordered = sorted(words, key=str.casefold)
+    place = {word: i for i, word in enumerate(ordered)}
+    lookup = np.array([*(place[word] for word in words), np.nan])
+    return ordered, lookup[np.nan_to_num(codes, nan=len(words)).astype(int)]
+
+
+def cuts_in_words(config: Config) -> str:
+    cuts = dict.fromkeys(filter(None, [config.cut, *(sample.cut for sample in config.samples)]))
+    return f" after the cut {listing(cuts, 3)}" if cuts else ""

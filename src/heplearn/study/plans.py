@@ -1,0 +1,115 @@
+"""From the `models` of a config to what is to be fitted."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from heplearn.errors import InputError, context, suggest
+from heplearn.models import registry
+from heplearn.models.base import Model, checked_options
+from heplearn.models.blend import Blend
+from heplearn.models.outside import weight_argument
+from heplearn.run.config import Config
+from heplearn.study.events import Events
+from heplearn.study.tuning import Search, split_search
+
+_SET_BY_THE_STUDY = {"balance": "balance", "validation": "split"}
+_BLENDED = ("trees", "mlp")
+
+
+@dataclass
+class Plan:
+    """`members` name the models of the study whose fits a blend reuses."""
+
+    kind: str
+    estimator: Any
+    search: Search | None = None
+    decorrelate: str | None = None
+    members: list[str] = field(default_factory=list)
+
+
+def make_plans(config: Config) -> dict[str, Plan]:
+    """The config's `models` are written out in full."""
+    specs = config.models or {kind: {"type": kind} for kind in registry.default_types(config.is_regression)}
+    plans = {}
+    for name, spec in specs.items():
+        with context(f"model {name!r}"):
+            plans[name] = _from_options(spec, config) if isinstance(spec, dict) else _from_estimator(spec, config)
+    config.models = {name: _written_out(plan) for name, plan in plans.items()}
+    for name, plan in plans.items():
+        if isinstance(specs[name], dict) and isinstance(plan.estimator, Blend):
+            with context(f"model {name!r}"):
+                config.models[name]["members"] = _find_members(plan, plans, config)
+    for plan in plans.values():
+        if plan.decorrelate and plan.decorrelate not in (*config.spectators, *(config.features or ())):
+            config.spectators = config.spectators | {plan.decorrelate: plan.decorrelate}
+    return plans
+
+
+def _from_estimator(estimator: Any, config: Config) -> Plan:
+    if is_regressor(estimator) != config.is_regression:
+        raise InputError(f"the study needs a {'regressor' if config.is_regression else 'classifier'}.")
+    if isinstance(estimator, Model):
+        checked_options(type(estimator), estimator.get_params(deep=False))
+    return Plan(registry.type_of(estimator), estimator)
+
+
+def _from_options(spec: dict[str, Any], config: Config) -> Plan:
+    options = dict(spec)
+    for option, key in _SET_BY_THE_STUDY.items():
+        if option in options:
+            raise InputError(f"in a study, all models share the top-level key `{key}`. Set it there.")
+    kind, decorrelate = str(options.pop("type")).lower(), options.pop("decorrelate", None)
+    if not isinstance(decorrelate, str | None):
+        raise InputError("`decorrelate` takes one spectator, as in `decorrelate: mass`.")
+    estimator = registry.estimator_class(kind, config.is_regression)
+    options, search = split_search(kind, estimator, options)
+    return Plan(kind, estimator(**checked_options(estimator, options)), search, decorrelate)
+
+
+def _find_members(blend: Plan, plans: dict[str, Plan], config: Config) -> list[str]:
+    """A member is a model of the study, or else a type that the blend fits for itself."""
+    usable = {
+        name: plan
+        for name, plan in plans.items()
+        if isinstance(plan.estimator, Model) and not (isinstance(plan.estimator, Blend) or plan.decorrelate)
+    }
+    default = [name for kind in _BLENDED for name in [n for n, p in usable.items() if p.kind == kind] or [kind]]
+    names = [str(name) for name in blend.estimator.members or default]
+    for name in names:
+        if name not in (*usable, *_BLENDED):
+            raise InputError(f"{name!r} is not a model that can be blended. {suggest(name, [*usable, *_BLENDED])}")
+    # A decorrelated model trains on fewer events, so it cannot reuse fits.
+    blend.members = [] if blend.decorrelate else [name for name in names if name in usable]
+    blend.estimator.members = [
+        usable[name].estimator if name in usable else registry.estimator_class(name, config.is_regression)()
+        for name in names
+        if name not in blend.members
+    ]
+    return [*blend.members, *(name for name in names if name not in blend.members)]
+
+
+def _written_out(plan: Plan) -> dict[str, Any]:
+    if not isinstance(plan.estimator, Model):
+        return {"type": plan.kind, "estimator": " ".join(repr(plan.estimator).split())}
+    options = plan.estimator.get_params(deep=False).items()
+    written = {"type": plan.kind} | {key: value for key, value in options if key not in _SET_BY_THE_STUDY}
+    written |= {"tune": plan.search.written_out()} if plan.search else {}
+    return written | ({"decorrelate": plan.decorrelate} if plan.decorrelate else {})
+
+
+def refuse_unfit(plans: dict[str, Plan], events: Events) -> None:
+    """Stop, before any training, if a model cannot do what these events need."""
+    for name, plan in plans.items():
+        with context(f"model {name!r}"):
+            if not weight_argument(plan.estimator) and np.ptp(events.w[events.w != 0]) > 0:
+                raise InputError(
+                    f"{plan.kind} takes no sample weights, and these events have weights, so it would learn "
+                    "the wrong distributions. Use another estimator, or `weight: 1`."
+                )
+            if events.task != "binary" and (plan.decorrelate or plan.kind == "cuts"):
+                raise InputError("`cuts` and `decorrelate` need two classes. Name the signal with `signal`.")
+            if plan.decorrelate in events.spectators and events.spectators[plan.decorrelate].dtype == object:
+                raise InputError(f"`decorrelate` needs numbers, and {plan.decorrelate!r} is text.")

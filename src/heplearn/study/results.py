@@ -1,0 +1,211 @@
+"""All that a study found, and its forms as metrics, a table of scores and trained models."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.events.splits import PART_NAMES, Fold, row_keys
+from heplearn.metrics import Estimate
+from heplearn.models.weights import Cancellation
+from heplearn.run.config import Config
+from heplearn.run.store import StoredModel, Trained, jsonable
+from heplearn.study.events import Events
+from heplearn.study.figures import Figures, entries, pooled
+from heplearn.study.fitting import Fit, Scored
+from heplearn.study.inputs import Gaps, some_rows
+from heplearn.study.log import Log
+from heplearn.study.overtraining import Overtraining
+from heplearn.study.sculpting import Sculpting
+from heplearn.study.working_point import WorkingPoint
+
+REFERENCE_EVENTS = 2000
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    """`shares` are a blend's mean weights, and `selections` the boxes of rectangular cuts, for each fold."""
+
+    kind: str
+    fits: list[Fit]
+    figures: dict[str, Figures]
+    overtraining: Overtraining
+    working_points: dict[str, WorkingPoint]
+    sculpting: dict[str, Sculpting]
+    shares: dict[str, float]
+    selections: dict[str, list[str]]
+
+    @property
+    def decorrelated(self) -> str | None:
+        return self.fits[0].decorrelated
+
+    @property
+    def seconds(self) -> float:
+        return sum(fit.seconds for fit in self.fits)
+
+    def pooled(self, part: str) -> Scored:
+        return pooled([getattr(fit, part) for fit in self.fits])
+
+    @property
+    def priors(self) -> list[float] | None:
+        each = [fit.priors for fit in self.fits if fit.priors is not None]
+        return np.mean(each, axis=0).round(7).tolist() if each else None
+
+
+@dataclass(frozen=True)
+class Results:
+    """`best` is chosen on all validation events. `fold_choices` are those of each fold on its own
+    validation events, and `chosen_figures` are the test figures that follow from them.
+    """
+
+    config: Config
+    events: Events
+    folds: list[Fold]
+    place: Array
+    models: dict[str, ModelResult]
+    best: str
+    fold_choices: list[str]
+    chosen_figures: Figures
+    importance: dict[str, Estimate]
+    correlations: dict[str, Array]
+    gaps: dict[str, Gaps]
+    cancellation: Cancellation | None
+    log: Log
+
+    def class_sums(self) -> dict[str, dict[str, float]]:
+        """Each class's events, physical weight, and share of the weight in training."""
+        events, sums = (
+            self.events,
+            np.bincount(self.events.y, self.events.w) if self.events.classes else np.ones(0),
+        )
+        shares = np.ones_like(sums) if self.config.balance else sums
+        return {
+            name: {
+                "events": int(np.sum(events.y == k)),
+                "sum_weights": sums[k],
+                "training_share": shares[k] / shares.sum(),
+            }
+            for k, name in enumerate(events.classes)
+        }
+
+    def metrics(self) -> dict[str, Any]:
+        result: dict[str, Any] = jsonable({
+            "best": self.best,
+            "task": self.events.task,
+            "samples": {name: asdict(total) for name, total in self.events.samples.items()},
+            "classes": self.class_sums(),
+            "models": {name: _model_metrics(model) for name, model in self.models.items()},
+            "selection": {"fold_choices": self.fold_choices, "test": self.chosen_figures},
+            "features": [feature.name for feature in self.events.features],
+            "missing": {name: asdict(gaps) for name, gaps in self.gaps.items()},
+            "importance": {name: estimate._asdict() for name, estimate in self.importance.items()},
+            "negative_weights": self.cancellation and asdict(self.cancellation),
+            **self.log.as_metrics(),
+        })  # fmt: skip
+        return result
+
+    def score_table(self) -> Any:
+        """Return a row for each selected event, in input order, as an Arrow table."""
+        import pyarrow as pa
+
+        events = self.events
+        columns = event_columns(events)
+        columns |= {"fold": self.place} if self.config.split.folds else {"part": _named(self.place, PART_NAMES)}
+        columns |= events.spectators
+        for name, model in self.models.items():
+            columns |= zip(events.outputs(name), self._all_scores(model), strict=True)
+        return pa.table(columns)
+
+    def _all_scores(self, model: ModelResult) -> Array:
+        scores = np.empty((len(self.events.outputs()), len(self.events)))
+        for k, fit in enumerate(model.fits):
+            is_left = (self.events.w == 0) & ((self.place == k) | (len(model.fits) == 1))
+            left = Scored(np.flatnonzero(is_left), fit.scorer(self.events.x, np.flatnonzero(is_left)))
+            for part in [left, fit.test] + [fit.train, fit.validation] * (len(model.fits) == 1):
+                scores[:, part.rows] = part.scores.T
+        return scores
+
+    def trained(self) -> Trained:
+        config, events = self.config, self.events
+        arrays = {
+            "reference": events.x[some_rows(np.concatenate([fold.test for fold in self.folds]), REFERENCE_EVENTS)]
+        }
+        if not config.split.folds:
+            arrays["seen"] = np.unique(
+                row_keys(events.x[:, : len(events.features)])[np.append(self.folds[0].train, self.folds[0].validation)]
+            )
+        models = {name: self._stored(model) for name, model in self.models.items()}
+        return Trained(
+            events.task, events.classes, events.outputs(), events.inputs, config.missing, config.cut,
+            config.event_id, config.split.folds, self.best, models, arrays, len(events.features),
+        )  # fmt: skip
+
+    def _stored(self, model: ModelResult) -> StoredModel:
+        programs = [fit.program for fit in model.fits if fit.program]
+        scorers = [] if programs else [fit.scorer for fit in model.fits]
+        inputs = programs[0].width if programs else len(self.events.features)
+        return StoredModel(model.kind, self.meaning(model), model.priors, inputs, lambda: (programs, None), scorers)
+
+    def meaning(self, model: ModelResult) -> str:
+        events = self.events
+        if events.targets:
+            mean = "geometric mean" if self.config.log_target else "mean"
+            return f"the expected value ({mean}) of {', '.join(events.targets)}"
+        if model.decorrelated:
+            return f"the share of the background at the same {model.decorrelated} that scores lower; not a probability"
+        if not model.fits[0].is_probability:
+            return "a ranking, not a probability: higher is more like the class"
+        priors = model.priors or []
+        given = (
+            "equal class priors"
+            if np.ptp(priors) < 1e-6
+            else "the class priors " + " : ".join(f"{p:.4g}" for p in priors)
+        )
+        return (
+            f"the probability of {'each class' if events.task == 'multiclass' else repr(events.classes[1])}, "
+            f"given {given}"
+        )
+
+
+def _named(codes: Array, names: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.DictionaryArray.from_arrays(codes.astype(np.int32), list(names))
+
+
+def event_columns(events: Events) -> dict[str, Any]:
+    """Return the columns of scores.parquet that say which event a row is."""
+    names, number = np.unique([file.name for file in events.files], return_inverse=True)
+    columns = {
+        "sample": _named(events.sample, events.samples),
+        "file": _named(number[events.file], names.tolist()),
+    }
+    columns |= {"entry": events.entry} | ({} if events.ids is None else {"id": events.ids})
+    if events.targets:
+        columns |= zip(events.outputs("target"), events.y.T, strict=True)
+    else:
+        columns["label"] = events.y if events.task == "binary" else _named(events.y, events.classes)
+    return columns | {"weight": events.w}
+
+
+def _model_metrics(model: ModelResult) -> dict[str, Any]:
+    overtraining = asdict(model.overtraining)
+    overtraining["ks"] = {name: [test._asdict() for test in tests] for name, tests in model.overtraining.ks.items()}
+    points = {
+        name: {"recommended_cut": point.recommended_cut, "fold_cuts": point.fold_cuts}
+        | entries("signal", point.signal)
+        | entries("background", point.background)
+        | entries("significance", point.significance)
+        | {"significance_without_cut": point.significance_without_cut}
+        for name, point in model.working_points.items()
+    }
+    optional = {
+        "cuts": points,
+        "sculpting": {name: asdict(own) for name, own in model.sculpting.items()},
+        "members": model.shares,
+        "selections": model.selections,
+        "tuned": [fit.tuned.options for fit in model.fits if fit.tuned],
+    }
+    common = {"type": model.kind, "seconds": model.seconds, **model.figures, "overtraining": overtraining}
+    return common | {key: value for key, value in optional.items() if value}

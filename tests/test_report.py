@@ -1,0 +1,76 @@
+import json
+import os
+import re
+import shutil
+import subprocess
+from html import unescape
+
+import numpy as np
+import pytest
+from conftest import gaussians, study
+
+HOSTILE = '<script>document.title="x"</script> $a$ & \\frac 日本'
+
+PROBE = """<iframe id="page" style="width: 900px" src="run/report.html"></iframe><pre id="found"></pre><script>
+window.onload = () => {
+  const page = document.getElementById("page").contentDocument;
+  document.getElementById("found").textContent = JSON.stringify({
+    text: page.body.innerText, scripts: page.scripts.length, width: page.documentElement.scrollWidth,
+    height: page.documentElement.scrollHeight, first: page.querySelector("#verdict, table").id,
+    pictures: [...page.images].map(image => [image.src.slice(0, 5), image.naturalWidth > 0]),
+  });
+};</script>"""
+
+
+def rendered(folder):
+    """Open the report in a browser, and return what the page then holds."""
+    browser = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not browser:
+        pytest.skip("Chromium is not installed")
+    (folder / "probe.html").write_text(PROBE)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
+    words = [
+        browser,
+        *flags.split(),
+        f"--user-data-dir={folder / 'profile'}",
+        (folder / "probe.html").as_uri(),
+    ]
+    dom = subprocess.run(words, capture_output=True, text=True, timeout=120, check=True).stdout
+    page = json.loads(unescape(re.search('<pre id="found">(.*?)</pre>', dom, re.DOTALL)[1]))
+    assert page["first"] == "verdict" and page["scripts"] == 0 and page["width"] <= 900
+    assert page["pictures"] == [["data:", True]] * len(list((folder / "run" / "plots").glob("*.pdf")))
+    return page
+
+
+def test_the_report_has_every_part_and_keeps_names_as_text(tmp_path):
+    frame = gaussians().rename(columns={"x0": HOSTILE})
+    samples = [{"name": HOSTILE, "files": frame}]
+    run = study(None, tmp_path / "run", samples=samples, models=["fisher", "trees"], cut="x1 > -2")
+    text = rendered(tmp_path)["text"]
+    assert f"{run.metrics['models'][run.best]['test']['auc']:.3f} ±" in text
+    assert HOSTILE in text and f"{run.metrics['samples'][HOSTILE]['passed']:,}" in text
+    for title in (
+        "Inputs",
+        "Correlations",
+        "ROC curves",
+        "Cut scan",
+        "Overtraining",
+        "Loss curves",
+        "Permutation importance",
+    ):
+        assert title in text
+
+
+def test_the_report_stays_compact_with_100_features_and_26_classes(tmp_path):
+    frame = gaussians(2600, features=100).assign(label=np.arange(2600) % 26)
+    study(frame.assign(x0=frame.x0 + frame.label), tmp_path / "run")
+    page = rendered(tmp_path)
+    assert "Confusion matrix" in page["text"] and page["height"] < 10_000
+
+
+def test_a_regression_report_shows_residuals(tmp_path):
+    frame = gaussians().eval("e = x0 - x1 + label").assign(label=lambda f: np.where(f.label, "a", "b"))
+    study(frame, tmp_path / "run", target="e", models=["linear", "trees"])
+    assert "Residuals of e" in rendered(tmp_path)["text"]
