@@ -12,6 +12,7 @@ _HOMES = {
     "train": "api",
     "load": "api",
     "reweight": "api",
+    "import_tmva": "api",
     "Run": "api",
     "FisherDiscriminant": "models.linear",
     "LinearRegression": "models.linear",

@@ -12,8 +12,9 @@ from heplearn.events.formats import open_sources
 from heplearn.events.select import as_frame, concatenate, read_columns
 from heplearn.events.write import write_table
 from heplearn.outputs import new_folder
+from heplearn.run.provenance import write_provenance
 from heplearn.run.scoring import score_chunks
-from heplearn.run.store import Trained, damaged, read_json
+from heplearn.run.store import Trained, damaged, read_json, write_json
 
 PathLike = str | os.PathLike[str]
 
@@ -87,6 +88,16 @@ class Run:
             raise InputError(f"{path} is one of the input files. Write the scores to a new file.")
         chunks = score_chunks(self._trained, sources, model, _listed(keep), cut, chunk_size)
         return write_table(path, chunks, overwrite=overwrite)
+
+    def export(self, path: PathLike, model: str | None = None, *, overwrite: bool = False) -> str:
+        """Write a model as .onnx or .hpp if it agrees with Python. Return a sentence on how it was checked."""
+        from heplearn.export import export_model
+
+        return f"Wrote {model or self.best} to {path}. {export_model(self._trained, model, Path(path), overwrite)}"
+
+    def meaning(self, model: str | None = None) -> str:
+        """Say what a model's score is."""
+        return self._trained.model(model).meaning
 
 
 def _listed(names: Sequence[str]) -> Sequence[str]:
@@ -185,6 +196,25 @@ def _run(work: Callable[[Any], Any], page: Any, out: PathLike | None, overwrite:
     return Run(trained, results.metrics(), results.score_table, path)
 
 
+def import_tmva(weights: PathLike, out: PathLike | None = None, *, overwrite: bool = False) -> Run:
+    """Turn the weights file of a TMVA BDT into a run, whose scores are those of TMVA's Reader."""
+    from heplearn.export.tmva import import_bdt
+
+    source = Path(weights)
+    trained = import_bdt(source)
+    metrics = {"best": trained.best, "task": trained.task, "samples": {}, "models": {trained.best: {}}}
+    if out is not None:
+        with new_folder(Path(out), overwrite, RUN_FILES) as folder:
+            trained.save(folder)
+            write_json(folder / "metrics.json", metrics)
+            write_provenance(folder, [{"path": str(source.resolve()), "bytes": source.stat().st_size}])
+    return Run(trained, metrics, _no_scores, None if out is None else Path(out))
+
+
+def _no_scores() -> Any:
+    raise InputError("this run has no table of scores.")
+
+
 def load(run: PathLike) -> Run:
     """Open a stored run. It holds only data, so no code in it can run."""
     path = Path(run).absolute()
@@ -197,4 +227,9 @@ def load(run: PathLike) -> Run:
             return pq.read_table(path / "scores.parquet")
 
     with damaged(path):
-        return Run(trained, read_json(path / "metrics.json"), score_table, path)
+        return Run(
+            trained,
+            read_json(path / "metrics.json"),
+            score_table if (path / "scores.parquet").exists() else _no_scores,
+            path,
+        )

@@ -3,16 +3,26 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 import heplearn
-from heplearn.cli import apply, demo, inspect, reweight, train
+from heplearn.cli import apply, demo, export, import_tmva, inspect, reweight, train
 from heplearn.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo.demo, inspect.inspect, train.train, apply.apply, reweight.reweight):
+_COMMANDS: list[Callable[..., None]] = [
+    demo.demo,
+    inspect.inspect,
+    train.train,
+    apply.apply,
+    export.export,
+    import_tmva.import_tmva,
+    reweight.reweight,
+]
+for command in _COMMANDS:
     app.command()(command)
 
 

@@ -14,7 +14,7 @@ from heplearn.program import Node, Program, apply, inputs
 
 _LEVELS = np.array([-4.6, -3, -2, -1, 0, 0.75, 1.5, 2.2, 3, 3.8, 4.6])  # logits of the share of background below
 _PASSES = 5
-_LEAST_GAP = 1e-4
+_LEAST_GAP = 0.02  # between quantiles: a steeper map would magnify float32 rounding in an export
 _LEAST_FACTOR = 1e-6
 
 

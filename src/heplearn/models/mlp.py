@@ -30,7 +30,7 @@ class _MLP(Network):
         if self.embedding:
             # Weights are forgotten over some number of epochs, so the decay of a step falls with their length.
             decay = min(0.15 * 45 / steps, 0.15) / stretch
-            defaults |= {"learning_rate": 0.01, "weight_decay": decay, "averaging": 0.1}
+            defaults |= {"learning_rate": 0.01 * min(stretch, 1), "weight_decay": decay, "averaging": 0.1}
             defaults["dropout"] = min(0.08 / stretch, 0.25) * min(50_000 / events, 1)
         return defaults
 

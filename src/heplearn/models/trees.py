@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from heplearn.metrics import effective_size
 from heplearn.models.base import (
     AUTO,
     Auto,
@@ -46,7 +47,7 @@ class _Trees(Model):
 
     def _parameters(self, problem: Problem) -> dict[str, Any]:
         events = len(problem.train)
-        leaves = np.clip(24 * (events / 12_000) ** 0.45, 4, 255)
+        leaves = np.clip(24 * (effective_size(problem.train.w) / 12_000) ** 0.45, 6, 255)
         objective = {"binary": "binary", "multiclass": "multiclass", "regression": "l2"}[problem.task]
         rate = np.clip(0.025 * max(events / 20_000, 1) ** 0.35 * problem.outputs**0.5, 0, 0.15).item()
         return common_parameters(self._seed()) | {
@@ -56,6 +57,7 @@ class _Trees(Model):
             "num_leaves": settled(self.leaves, min(2**self.depth, 4096) if self.depth else round(leaves)),
             "max_depth": self.depth or -1,
             "min_data_in_leaf": settled(self.min_leaf_events, int(np.clip(events // 25, 1, 20))),
+            "max_bin": 127 if events < 50_000 and problem.task != "regression" else 255,
             "min_data_in_bin": 1 if events < 1000 else 3,
             "lambda_l2": self.l2,
             "bagging_fraction": self.event_share if events >= 20 else 1.0,

@@ -82,11 +82,11 @@ class Trained:
     arrays: dict[str, Array]
     keyed: int = 0
 
-    def model(self, name: str | None) -> StoredModel:
+    def model(self, name: str | None, stored_only: bool = False) -> StoredModel:
         name = name or self.best
         if name not in self.models:
             raise InputError(f"the run has no model {name!r}. {suggest(name, self.models)}")
-        if not (self.models[name].scorers or self.models[name].programs):
+        if not self.models[name].programs and (stored_only or not self.models[name].scorers):
             stored = [other for other, model in self.models.items() if model.programs]
             raise InputError(
                 f"model {name!r} is a foreign estimator, which a run compares but cannot store. "

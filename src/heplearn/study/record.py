@@ -1,22 +1,17 @@
 """Writes what a run holds, other than its report."""
 
-import platform
 from dataclasses import asdict
-from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
 import yaml
 
-import heplearn
 from heplearn.run.config import Config
+from heplearn.run.provenance import write_provenance
 from heplearn.run.store import Trained, jsonable, write_json
 from heplearn.study.results import Results
 from heplearn.study.reweighting import Reweighting
-
-_LIBRARIES = ("numpy", "jax", "lightgbm", "scikit-learn", "uproot", "awkward", "pyarrow")
 
 
 def config_text(config: Config) -> str:
@@ -41,11 +36,4 @@ def write_run(results: Results | Reweighting, trained: Trained, folder: Path) ->
     (folder / "config.yaml").write_text(config_text(results.config), encoding="utf-8")
     write_json(folder / "metrics.json", results.metrics())
     pq.write_table(results.score_table(), folder / "scores.parquet", use_dictionary=["sample", "file", "part", "label"])
-    provenance = {
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": {"heplearn": heplearn.__version__, "python": platform.python_version()}
-        | {name: version(name) for name in _LIBRARIES},
-        "platform": f"{platform.system()} {platform.machine()}",
-        "inputs": [asdict(file) for file in results.events.files],
-    }
-    write_json(folder / "provenance.json", provenance)
+    write_provenance(folder, [asdict(file) for file in results.events.files])

@@ -1,0 +1,64 @@
+"""Compares an export with Python, on real events and on awkward ones."""
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.errors import InputError
+from heplearn.export.description import Exported
+
+TOLERANCE = 1e-5
+_AWKWARD_EVENTS = 1000
+_THRESHOLDS = 400
+_LARGE_IDS = (0, 2**24 + 1, 2**31, 2**32 + 1, 2**53 + 1, 2**63 - 1, 2**63, 2**64 - 1)
+
+
+def check_events(model: Exported, reference: Array) -> tuple[Array, Array]:
+    """Return raw features and ids: the reference events first, and then changed copies of them."""
+    rng, reference = np.random.default_rng(0), np.ascontiguousarray(reference[:, : len(model.features)])
+    specials = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1e30, -1e30, 1e-40, *model.missing], np.float32)
+    awkward = rng.choice(reference, _AWKWARD_EVENTS)
+    awkward[np.arange(len(awkward)), np.arange(len(awkward)) % awkward.shape[1]] = rng.choice(specials, len(awkward))
+    uniform = np.repeat(specials[:, None], reference.shape[1], axis=1)
+    x = np.concatenate([reference, awkward, uniform, *_on_thresholds(model, reference, rng)])
+    ids = rng.integers(2**64, size=len(x), dtype=np.uint64)
+    ids[: len(_LARGE_IDS)] = _LARGE_IDS[: len(x)]
+    return x, ids
+
+
+def _on_thresholds(model: Exported, reference: Array, rng: np.random.Generator) -> list[Array]:
+    """Return events with one value on a forest's threshold, and one float32 step to either side."""
+    # Forests see the numbers first, in their order, and then the categories.
+    numbers = np.array([i for i, feature in enumerate(model.features) if feature.categories is None], int)
+    forests = [step.data for program in model.stored.programs for step in program.steps if step.operation == "forest"]
+    events = []
+    for forest in forests:
+        splits = np.flatnonzero((forest["feature"] >= 0) & (forest["feature"] < len(numbers)))
+        chosen = rng.permutation(splits)[: _THRESHOLDS // len(forests) + 1]
+        base, cut = rng.choice(reference, len(chosen)), forest["threshold"][chosen].clip(-1e30, 1e30)
+        for value in (np.nextafter(cut, np.float32(-np.inf)), cut, np.nextafter(cut, np.float32(np.inf))):
+            base[np.arange(len(chosen)), numbers[forest["feature"][chosen]]] = value
+            events.append(base.copy())
+    return events
+
+
+def verify(model: Exported, x: Array, ids: Array, scores: Array, real_events: int) -> str:
+    """Raise unless the scores agree with Python's: within the tolerance, or that share of a larger value."""
+    expected = model.stored.score(x, ids)
+    scale = np.abs(expected[:real_events]).mean(axis=0) + np.finfo(np.float32).tiny if model.is_regression else 1.0
+    largest = np.finfo(np.float32).max
+    ours, theirs = (
+        expected.clip(-largest, largest),
+        scores.reshape(expected.shape).astype(float).clip(-largest, largest),
+    )
+    errors = np.nan_to_num(np.abs(theirs - ours) / np.maximum(scale, np.abs(ours)), nan=np.inf).max(axis=1)
+    worst = int(errors.argmax())
+    if errors[worst] > TOLERANCE:
+        raise InputError(
+            f"the export of {model.name!r} gives {theirs[worst].tolist()} where Python gives {ours[worst].tolist()}, "
+            f"for the features {x[worst].tolist()}. Nothing was written. Export another model or format, and "
+            "report this as a fault."
+        )
+    return (
+        f"It was run on {real_events:,} ordinary and {len(x) - real_events:,} awkward events, and differs from Python "
+        f"by at most {errors[worst]:.1e}{' of the target' * model.is_regression}."
+    )
