@@ -23,6 +23,8 @@ if __name__ == "__main__":
     many = table.sample(count, replace=True, random_state=0).assign(event=np.arange(count))
     features = many.filter(regex=r"^f\d").columns
     many[features] *= rng.normal(1, 0.02, (count, len(features))).astype(np.float32)
+    # Fresh labels, since a model could memorise those of the copied events.
+    many["label"] = (np.tanh(many.f0 * many.f2) + many.f25 - 1 > rng.logistic(size=count)).astype(np.int32)
     with uproot.recreate(scratch / "events.root", compression=uproot.ZSTD(5)) as file:
         file.mktree("Events", many.dtypes.to_dict())
         for start in range(0, count, 50_000):

@@ -86,7 +86,7 @@ def tmva(settings: argparse.Namespace, *args: object) -> Any:
     """Run a job of tmva_peer.py, and return what it found."""
     words = [settings.root_python, HERE / "tmva_peer.py", *map(str, args)]
     path = f"{Path(settings.root_python).parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(words, check=True, cwd=settings.scratch, stdout=subprocess.DEVNULL, env=os.environ | {"PATH": path})
+    subprocess.run(words, check=True, cwd=settings.scratch, capture_output=True, env=os.environ | {"PATH": path})
     return json.loads((settings.scratch / "tmva.json").read_text())
 
 
@@ -97,7 +97,10 @@ def save_for_tmva(table: pd.DataFrame, path: Path) -> Path:
 
 def row(cells: Iterable[object]) -> None:
     print(
-        "| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+        "| "
+        + " | ".join(f"{cell:.{4 if cell < 1e4 else 6}g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        + " |",
+        flush=True,
     )
 
 

@@ -169,6 +169,15 @@ def test_default_features_leave_out_what_would_cheat():
     assert named.metrics["warnings"] == ["Feature 'leak': alone gives the label away."]
 
 
+def test_the_order_of_rows_does_not_make_a_discrete_feature_look_like_a_leak():
+    frame = gaussians().assign(tag=np.arange(2000) % 3).sort_values("label", ignore_index=True)
+    shuffled = frame.iloc[np.argsort(np.random.default_rng(0).permutation(2000))]
+    for table in (frame, shuffled):
+        assert study(table, event_id="Entry$").features == ["x0", "x1", "tag"]
+    energy = frame.eval("e = x0 + x1\ncopy = exp(-e)").sort_values("e")
+    assert study(energy, target="e", models=["linear"]).features == ["x0", "x1", "label", "tag"]
+
+
 def test_every_kind_of_gap_is_counted_and_treated_alike():
     frame = gaussians()
     mixed = frame.assign(x0=np.append([np.nan] * 50 + [np.inf, -np.inf] * 10 + [-999] * 30, frame.x0[100:]))

@@ -69,7 +69,9 @@ class _Bdt:
         transformed, restore = self._transformed(x)
         output, meaning = self._response(transformed)
         if self._task == "binary":
-            gaps = apply("where", apply("equal", x, x), 0.0, 1.0) @ np.ones((x.width, 1), np.float32)
+            gaps = apply("where", apply("equal", transformed, transformed), 0.0, 1.0) @ np.ones(
+                (x.width, 1), np.float32
+            )
             output, meaning = (
                 apply("where", apply("greater", gaps, 0.0), -999.0, output),
                 f"{meaning}; -999 if an input is NaN",

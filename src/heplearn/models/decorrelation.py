@@ -59,7 +59,7 @@ def decorrelated(margin: Node, mass: Node, margins: Array, masses: Array, w: Arr
 
 def _knots(masses: Array, w: Array, signal_masses: Array) -> Array:
     """Place knots where the background lies, and more densely around the signal, where scores vary most."""
-    count = int(np.clip(np.sqrt(effective_size(w)) / 8, 2, 40))
+    count = int(np.clip(np.sqrt(effective_size(w)) / 16, 3, 40))
     signal_weights = np.full(len(signal_masses), 0.4 * w.sum() / max(len(signal_masses), 1))
     inside = np.clip(signal_masses, *weighted_quantile(masses, [0.005, 0.995], w))
     knots = np.unique(

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from heplearn.arrays import Array
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, short
-from heplearn.study.inputs import present_values, some_rows
+from heplearn.study.events import some_rows
+from heplearn.study.inputs import present_values
 from heplearn.study.results import Results
 
 _PAGE, _MOST_INPUTS = 20, 100

@@ -11,7 +11,7 @@ from heplearn.events.features import is_missing
 from heplearn.metrics import Estimate
 from heplearn.metrics.weighted import quadrature
 from heplearn.parallel import run_jobs
-from heplearn.study.events import Events
+from heplearn.study.events import Events, some_rows
 from heplearn.study.figures import pooled, shortfall
 from heplearn.study.fitting import Fit, Scored
 from heplearn.study.log import Log
@@ -45,10 +45,6 @@ def present_values(events: Events, rows: Array, column: int, missing: list[float
     """Return a feature's values, with NaN for every kind of gap."""
     values = events.x[rows, column].astype(np.float64)
     return np.where(is_missing(values, () if events.features[column].categories else missing), np.nan, values)
-
-
-def some_rows(rows: Array, most: int) -> Array:
-    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def correlations(events: Events, missing: list[float], log: Log) -> dict[str, Array]:

@@ -11,10 +11,10 @@ from heplearn.metrics import Estimate
 from heplearn.models.weights import Cancellation
 from heplearn.run.config import Config
 from heplearn.run.store import StoredModel, Trained, jsonable
-from heplearn.study.events import Events
+from heplearn.study.events import Events, some_rows
 from heplearn.study.figures import Figures, entries, pooled
 from heplearn.study.fitting import Fit, Scored
-from heplearn.study.inputs import Gaps, some_rows
+from heplearn.study.inputs import Gaps
 from heplearn.study.log import Log
 from heplearn.study.overtraining import Overtraining
 from heplearn.study.sculpting import Sculpting

@@ -20,9 +20,9 @@ from heplearn.run.config import Config
 from heplearn.run.store import StoredModel, Trained, jsonable
 from heplearn.study.dividing import screened
 from heplearn.study.encoding import Encoding
-from heplearn.study.events import Events
+from heplearn.study.events import Events, some_rows
 from heplearn.study.figures import entries
-from heplearn.study.inputs import present_values, some_rows
+from heplearn.study.inputs import present_values
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
 from heplearn.study.results import REFERENCE_EVENTS, event_columns

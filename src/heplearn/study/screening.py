@@ -4,7 +4,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.events.features import MOST_CATEGORIES, is_missing
-from heplearn.study.events import Events
+from heplearn.study.events import Events, some_rows
 
 _MOST_EVENTS = 200_000
 _FEWEST_FOR_A_PATTERN = 20
@@ -43,31 +43,33 @@ def _counts_rows(values: Array, file: Array, entry: Array) -> bool:
 
 def giving_label_away(events: Events, rows: Array, missing: list[float]) -> dict[int, str]:
     """Return the columns from which alone the label or a target can be read, on the given events."""
-    rows = np.random.default_rng(0).permutation(rows)[:_MOST_EVENTS]  # so that ties are in random order
+    rows = some_rows(rows, _MOST_EVENTS)
     if len(rows) < _FEWEST_FOR_A_PATTERN:
         return {}
     y, reasons = events.y[rows], {}
     for i in range(len(events.features)):
-        ordered = y[np.argsort(_column(events, i, rows, missing), kind="stable")]
-        if y.ndim == 2 and any(map(_is_monotonic, ordered.T)):
+        values = _column(events, i, rows, missing)
+        if y.ndim == 2 and any(_is_monotonic(values, sign * target) for target in y.T for sign in (1, -1)):
             reasons[i] = "alone gives the target away"
-        elif y.ndim == 1 and _is_sorted_by_class(ordered, _column(events, i, rows, missing)):
+        elif y.ndim == 1 and _is_sorted_by_class(values, y):
             reasons[i] = "alone gives the label away"
     return reasons
 
 
-def _is_monotonic(target: Array) -> bool:
-    steps = np.diff(target)
-    return bool(min(np.mean(steps > 0), np.mean(steps < 0)) < 0.001 and steps.any())
+def _is_monotonic(values: Array, target: Array) -> bool:
+    """Whether the target almost never falls as the column rises. Ties count against it."""
+    steps = np.diff(target[np.lexsort([-target, values])])
+    return bool(np.sum(steps < 0) < 0.001 * np.sum(steps != 0))
 
 
-def _is_sorted_by_class(labels: Array, values: Array) -> bool:
+def _is_sorted_by_class(values: Array, labels: Array) -> bool:
     """Whether neighbours in a column almost never differ in class, as they would with any real overlap."""
     counts = np.bincount(labels)
     by_chance = len(labels) - counts @ counts / len(labels)
-    changes = np.flatnonzero(np.diff(labels))
-    distinct = np.unique(values, return_counts=True)[1]
-    if len(distinct) * 10 <= len(labels):  # a code, such as a sample's number: only mixed values count
-        mixed = np.setdiff1d(changes + 1, np.cumsum(distinct))
-        return bool(len(mixed) <= 0.002 * by_chance)
-    return bool(len(changes) <= np.count_nonzero(counts) - 1 + 0.002 * by_chance)
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    cells, cell_sizes = np.unique(group * len(counts) + labels, return_counts=True)
+    # Events with one value have no order, so this is how often neighbours among them would differ.
+    changes = len(labels) - np.sum(cell_sizes**2 / sizes[cells // len(counts)])
+    if len(sizes) * 10 > len(labels):  # not so for a code, such as a sample's number, whose order means nothing
+        changes += np.count_nonzero(np.diff(cells % len(counts))) - (np.count_nonzero(counts) - 1)
+    return bool(changes <= 0.002 * by_chance)
