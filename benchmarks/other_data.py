@@ -41,6 +41,7 @@ def table(name: str, data: Path) -> pd.DataFrame:
 def tuned_lightgbm(events: pd.DataFrame, part: pd.Series, is_regression: bool) -> Any:
     """Search on the study's own validation events, and return predictions for its test events."""
     x, y = pd.get_dummies(events.drop(columns="y")).to_numpy(np.float32), events.y.to_numpy()
+    y = y if is_regression else np.unique(y, return_inverse=True)[1]
     train, validation, test = ((part == name).to_numpy() for name in ("train", "validation", "test"))
     fits = []
 

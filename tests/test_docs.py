@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -43,7 +44,9 @@ def test_deployment_examples_print_the_score(name, tool, line, tmp_path):
     assert float(printed) == pytest.approx(run.predict(event, "blend").score[0], abs=1e-5)
 
 
-@pytest.mark.parametrize("page", [page for page in sorted(DOCS.glob("*.md")) if yaml_blocks(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [page for page in sorted(DOCS.glob("*.md")) if yaml_blocks(page)], ids=lambda p: p.name
+)
 def test_configs_in_the_docs_are_valid(page):
     for block in yaml_blocks(page):
         rest = {"samples": "a.csv"} | ({} if {"target", "task"} & set(block) else {"label": "y"})
@@ -61,4 +64,12 @@ def test_links_between_pages_lead_somewhere():
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), f"{page.name}: {anchor}"
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (
+                f"{page.name}: {anchor}"
+            )
+
+
+@pytest.mark.parametrize("script", sorted((DOCS / "tutorials").glob("*.py")), ids=lambda path: path.stem)
+def test_tutorials_run_and_draw_their_picture(script, tmp_path):
+    subprocess.run([sys.executable, script], cwd=tmp_path, check=True, env=os.environ | {"MPLBACKEND": "agg"})
+    assert (tmp_path / f"{script.stem}.png").stat().st_size > 5000

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ RUN_FILES = (
     *("report.html", "config.yaml", "metrics.json", "provenance.json", "scores.parquet"),
     *("plots/*.pdf", "models/*.json", "models/*.npz", "tuning/*.json"),
 )
+REPORT_FILES = ("report.html", "metrics.json", "plots/*.pdf")
 
 
 class Run:
@@ -62,9 +63,12 @@ class Run:
         tree: str | None = None,
         cut: str | None = None,
         chunk_size: int | None = None,
+        novelty: bool = False,
     ) -> Any:
         """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index."""
-        chunks = list(score_chunks(self._trained, open_sources(events, tree), model, _listed(keep), cut, chunk_size))
+        chunks = list(
+            score_chunks(self._trained, open_sources(events, tree), model, _listed(keep), cut, chunk_size, novelty)
+        )
         frame = as_frame({name: concatenate(name, [chunk[name] for chunk in chunks]) for name in chunks[0]})
         if hasattr(events, "iloc") and hasattr(frame, "iloc"):
             frame.index = events.index
@@ -80,13 +84,14 @@ class Run:
         tree: str | None = None,
         cut: str | None = None,
         chunk_size: int | None = None,
+        novelty: bool = False,
         overwrite: bool = False,
     ) -> int:
         """Score files into `out`, a chunk at a time, and return the number of rows."""
         sources, path = open_sources(events, tree), Path(out)
         if path.exists() and any(source.path and source.path.samefile(path) for source in sources):
             raise InputError(f"{path} is one of the input files. Write the scores to a new file.")
-        chunks = score_chunks(self._trained, sources, model, _listed(keep), cut, chunk_size)
+        chunks = score_chunks(self._trained, sources, model, _listed(keep), cut, chunk_size, novelty)
         return write_table(path, chunks, overwrite=overwrite)
 
     def export(self, path: PathLike, model: str | None = None, *, overwrite: bool = False) -> str:
@@ -94,6 +99,25 @@ class Run:
         from heplearn.export import export_model
 
         return f"Wrote {model or self.best} to {path}. {export_model(self._trained, model, Path(path), overwrite)}"
+
+    def check(
+        self,
+        events: Any,
+        out: PathLike | None = None,
+        *,
+        against: str | None = None,
+        cut: str | None = None,
+        weight: str | None = None,
+        tree: str | None = None,
+        overwrite: bool = False,
+        verbose: bool = True,
+    ) -> dict[str, Any]:
+        """Test whether events look like the run's own, or like its class or sample `against`. See `shifted`."""
+        from heplearn.report import check_page
+        from heplearn.study.checking import conduct_check
+
+        work = partial(conduct_check, self._trained, open_sources(events, tree), against, cut, weight)
+        return _reported(work, check_page, out, overwrite, verbose, REPORT_FILES).metrics()
 
     def meaning(self, model: str | None = None) -> str:
         """Say what a model's score is."""
@@ -165,8 +189,7 @@ def reweight(
     from heplearn.run.config import load_config
     from heplearn.study.reweighting import conduct_reweighting
 
-    if unknown := set(keys) - {"features", "exclude", "spectators", "cut", "missing", "seed"}:
-        raise InputError(f"reweighting takes no {listing(sorted(unknown))}.")
+    _refuse_other_keys(keys)
     sides = {"source": (source, source_weight), "reference": (reference, reference_weight)}
     samples = [
         {"label": side, "files": files, "weight": weight, "tree": tree} for side, (files, weight) in sides.items()
@@ -175,25 +198,77 @@ def reweight(
     return _run(lambda log: conduct_reweighting(settings, base, log), reweighting_page, out, overwrite, verbose)
 
 
-def _run(work: Callable[[Any], Any], page: Any, out: PathLike | None, overwrite: bool, verbose: bool) -> Run:
-    """Do the work, and let the module `page` show its results."""
-    from heplearn.report.terminal import show, study_log
-    from heplearn.study.record import config_text, write_run
+def explore(
+    events: Any,
+    out: PathLike | None = None,
+    *,
+    clusters: int | None = None,
+    weight: str | None = None,
+    tree: str | None = None,
+    overwrite: bool = False,
+    verbose: bool = True,
+    **keys: Any,
+) -> Any:
+    """Find principal components and clusters, and return each event's as a DataFrame.
 
-    path = None if out is None else Path(out)
-    with (
-        new_folder(path, overwrite, RUN_FILES) if path else nullcontext() as folder,
-        study_log(verbose) as log,
-    ):
+    `keys` are those of a config: `features`, `exclude`, `spectators`, `cut`, `missing` and `seed`.
+    """
+    import pyarrow.parquet as pq
+
+    from heplearn.report import exploration_page
+    from heplearn.run.config import load_config
+    from heplearn.study.exploring import conduct_exploration
+
+    _refuse_other_keys(keys)
+    settings, base = load_config(
+        {"task": "exploration", "samples": [{"files": events, "tree": tree}], "weight": weight, **keys}
+    )
+    found = _reported(
+        partial(conduct_exploration, settings, base, clusters),
+        exploration_page,
+        out,
+        overwrite,
+        verbose,
+        (*REPORT_FILES, "events.parquet"),
+        lambda found, folder: pq.write_table(found.table(), folder / "events.parquet"),
+    )
+    return found.table().to_pandas()
+
+
+def _refuse_other_keys(keys: Mapping[str, Any]) -> None:
+    if unknown := set(keys) - {"features", "exclude", "spectators", "cut", "missing", "seed"}:
+        raise InputError(f"there is no option {listing(sorted(unknown))} here.")
+
+
+def _reported(
+    work: Callable[[Any], Any],
+    page: Any,
+    out: PathLike | None,
+    overwrite: bool,
+    verbose: bool,
+    files: Sequence[str],
+    write_more: Callable[[Any, Path], None] = lambda *_: None,
+) -> Any:
+    """Do the work, and let the module `page` show its results in `out` and in the terminal."""
+    from heplearn.report.terminal import show, study_log
+
+    with nullcontext() if out is None else new_folder(Path(out), overwrite, files) as folder, study_log(verbose) as log:
         results = work(log)
-        trained = results.trained()
         if folder:
             log.begin("Writing the report")
-            write_run(results, trained, folder)
-            page.write_report(results, config_text(results.config), folder)
+            write_json(folder / "metrics.json", results.metrics())
+            write_more(results, folder)
+            page.write_report(results, folder)
     if verbose:
         show(page.summary(results))
-    return Run(trained, results.metrics(), results.score_table, path)
+    return results
+
+
+def _run(work: Callable[[Any], Any], page: Any, out: PathLike | None, overwrite: bool, verbose: bool) -> Run:
+    from heplearn.study.record import write_run
+
+    results = _reported(work, page, out, overwrite, verbose, RUN_FILES, write_run)
+    return Run(results.trained(), results.metrics(), results.score_table, None if out is None else Path(out))
 
 
 def import_tmva(weights: PathLike, out: PathLike | None = None, *, overwrite: bool = False) -> Run:

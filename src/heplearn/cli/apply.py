@@ -15,9 +15,12 @@ def apply(
     keep: Annotated[list[str] | None, Option(help="Columns or expressions to copy to the output.")] = None,
     tree: Tree = None,
     cut: Annotated[str | None, Option(help="The cut that sets `passed`, in place of the study's.")] = None,
+    novelty: Annotated[bool, Option("--novelty", help="Add a p-value for being like the training events.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Score event files: one row out for each row in, in order."""
     loaded = heplearn.load(run)
-    rows = loaded.apply(files, out, model, keep=split_list(keep), tree=tree, cut=cut, overwrite=overwrite)
+    rows = loaded.apply(
+        files, out, model, keep=split_list(keep), tree=tree, cut=cut, novelty=novelty, overwrite=overwrite
+    )
     print(f"Scored {rows:,} events with {model or loaded.best}: {out}")

@@ -1,14 +1,11 @@
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
 
 import heplearn
-from heplearn.cli.options import Overwrite
+from heplearn.cli.options import FolderOut, Overwrite
 
 
 def demo(
-    out: Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write.")] = Path("heplearn-demo"),
+    out: FolderOut = Path("heplearn-demo"),
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate a search, write its ROOT files and study.yaml, train, and report."""

@@ -14,6 +14,7 @@ from heplearn.cli.options import (
     Seed,
     Spectators,
     Tree,
+    Weight,
     split_list,
 )
 from heplearn.errors import InputError
@@ -32,7 +33,7 @@ def train(
     features: Features = None,
     exclude: Exclude = None,
     spectators: Spectators = None,
-    weight: Annotated[Text, Option(help="The event weight; 1 for none.")] = None,
+    weight: Weight = None,
     signal_weight: Annotated[Text, Option(help="The weight of the --signal files alone.")] = None,
     background_weight: Annotated[Text, Option(help="The weight of the --background files alone.")] = None,
     cut: Cut = None,

@@ -29,6 +29,10 @@ class Block(Protocol):
     @property
     def steps(self) -> Any: ...
 
+    @property
+    def size(self) -> Any:
+        """The weight that a batch has on average."""
+
     def batch(self, step: jax.Array) -> Batch: ...
 
 
@@ -69,6 +73,7 @@ class _RowBlock(eqx.Module):
     events: Batch
     rows: Any
     steps: Any
+    size: Any
 
     def batch(self, step: jax.Array) -> Batch:
         rows = self.rows[step]
@@ -98,4 +103,6 @@ class ArraySource:
             used = rows[first : first + self._block_steps]
             block = np.zeros((self._block_steps, self._size), np.int32)
             block[: len(used)] = used
-            yield _RowBlock(self._events, block, np.asarray(len(used), np.int32))
+            yield _RowBlock(
+                self._events, block, np.asarray(len(used), np.int32), np.asarray(self._count / self.steps, np.float32)
+            )

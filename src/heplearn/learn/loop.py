@@ -10,23 +10,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from heplearn.errors import Diverged
+from heplearn.errors import Diverged, InputError
 from heplearn.learn.batches import Batch, Block, Source
 from heplearn.learn.compiling import compiled
 from heplearn.learn.objectives import Loss
-from heplearn.learn.optimisers import DIRECTIONS, SCHEDULES
+from heplearn.learn.optimisers import SCHEDULES, transformation
 from heplearn.nets.layers import Noise, random_bits
 from heplearn.parallel import stop_if_cancelled
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`averaging` is the length, as a share of all steps, of a running mean of the parameters."""
+    """`averaging` is the length, as a share of all steps, of a running mean of the parameters.
+
+    `optimiser` is a name, or an Optax optimiser, which brings its own rate, schedule and decay.
+    """
 
     loss: Loss
     epochs: int
     learning_rate: float
-    optimiser: str = "adam"
+    optimiser: Any = "adam"
     schedule: str = "constant"
     weight_decay: float = 0.0
     dropout: float = 0.0
@@ -47,7 +50,7 @@ class _Method(NamedTuple):
     """What changes the compiled code."""
 
     loss: Loss
-    optimiser: str
+    optimiser: Any
     schedule: str
     has_dropout: bool
     has_decay: bool
@@ -71,6 +74,37 @@ class _State(NamedTuple):
     step: Any
 
 
+class Trainer:
+    """A net in training. If the net has a method `penalty`, its value is added to the loss."""
+
+    def __init__(self, net: Any, settings: Settings, total_steps: int, rng: np.random.Generator) -> None:
+        parameters, self._structure = eqx.partition(net, eqx.is_inexact_array)
+        has_dropout, has_decay = settings.dropout > 0, settings.weight_decay > 0
+        self._method = _Method(settings.loss, settings.optimiser, settings.schedule, has_dropout, has_decay)
+        averaging = 1 / max(settings.averaging * total_steps, 1)
+        numbers = settings.learning_rate, settings.weight_decay, settings.dropout, averaging, total_steps
+        seed = np.asarray(rng.integers(2**32), np.uint32)
+        self._rates = _Rates._make([*(np.asarray(number, np.float32) for number in numbers), seed])
+        self._state, self._rng = _start(parameters, settings.optimiser, settings.averaging > 0), rng
+
+    @property
+    def net(self) -> Any:
+        state = self._state
+        return eqx.combine(state.parameters if state.average is None else state.average, self._structure)
+
+    def epoch(self, source: Source) -> float:
+        """Train on each event once, and return the mean loss. If that diverges, the net stays as it was."""
+        state, sums = self._state, np.zeros(2)
+        for block in source.blocks(self._rng):
+            stop_if_cancelled()
+            state, block_sums = _train_block(state, block, self._rates, self._structure, self._method)
+            sums += np.asarray(block_sums)
+        if not np.isfinite(sums[0]):
+            raise Diverged("training diverged. Lower `learning_rate`.")
+        self._state = state
+        return float(sums[0] / sums[1])
+
+
 def train(
     net: Any,
     source: Source,
@@ -83,56 +117,44 @@ def train(
 
     After each epoch, `watch` gets the share of training that is done and the validation loss.
     """
-    parameters, structure = eqx.partition(net, eqx.is_inexact_array)
-    method = _Method(
-        settings.loss, settings.optimiser, settings.schedule, settings.dropout > 0, settings.weight_decay > 0
-    )
-    total = settings.epochs * source.steps
-    numbers = (
-        settings.learning_rate,
-        settings.weight_decay,
-        settings.dropout,
-        1 / max(settings.averaging * total, 1),
-    )
-    rates = _Rates._make(
-        [*(np.asarray(x, np.float32) for x in (*numbers, total)), np.asarray(rng.integers(2**32), np.uint32)]
-    )
-    state = _start(parameters, settings.optimiser, settings.averaging > 0)
+    trainer = Trainer(net, settings, settings.epochs * source.steps, rng)
     history, best, lowest = History(), None, math.inf
     for epoch in range(1, settings.epochs + 1):
-        sums = np.zeros(2)
-        for block in source.blocks(rng):
-            stop_if_cancelled()
-            state, block_sums = _train_block(state, block, rates, structure, method)
-            sums += np.asarray(block_sums)
-        if not np.isfinite(sums[0]):
-            raise Diverged(f"training diverged in epoch {epoch}. Lower `learning_rate`.")
-        history.train.append(float(sums[0] / sums[1]))
-        current = state.parameters if state.average is None else state.average
+        history.train.append(trainer.epoch(source))
         if validation is not None:
-            history.validation.append(mean_loss(eqx.combine(current, structure), validation, settings.loss))
+            history.validation.append(mean_loss(trainer.net, validation, settings.loss))
             if watch:
                 watch(epoch / settings.epochs, history.validation[-1])
         if validation is None or history.validation[-1] < lowest or best is None:
-            best, history.kept, lowest = current, epoch, min([math.inf, *history.validation])
+            best, history.kept, lowest = trainer.net, epoch, min([math.inf, *history.validation])
         elif settings.patience is not None and epoch - history.kept >= settings.patience:
             break
-    return eqx.combine(jax.device_get(best), structure), history
+    return on_host(best), history
+
+
+def on_host(net: Any) -> Any:
+    return jax.tree.map(lambda leaf: np.asarray(leaf) if eqx.is_array(leaf) else leaf, net)
 
 
 def mean_loss(net: Any, source: Source, loss: Loss) -> float:
-    sums = sum(np.asarray(_evaluate_block(net, block, loss), np.float64) for block in source.blocks(None))
-    return float(np.divide(*sums))  # type: ignore[misc]
+    sums: Any = np.sum([_evaluate_block(net, block, loss) for block in source.blocks(None)], axis=0, dtype=np.float64)
+    return float(sums[0] / sums[1])
 
 
 def _weighted_loss(net: Any, batch: Batch, loss: Loss, noise: Noise | None) -> jax.Array:
-    return jnp.sum(batch.w * loss(net(batch.x, noise), batch.y))
+    losses = loss(net(batch.x, noise), batch.y)
+    if losses.shape != batch.w.shape:  # broadcasting would train on nonsense
+        raise InputError(
+            f"a loss must give one number an event, of shape {batch.w.shape}, not {losses.shape}. "
+            f"Its outputs have a column for each output, and its targets have shape {batch.y.shape}."
+        )
+    return jnp.sum(batch.w * losses)
 
 
 @compiled
-def _start(parameters: Any, optimiser: str, averaged: bool) -> _State:
+def _start(parameters: Any, optimiser: Any, averaged: bool) -> _State:
     average = parameters if averaged else None
-    return _State(parameters, DIRECTIONS[optimiser].init(parameters), average, jnp.zeros((), jnp.uint32))
+    return _State(parameters, transformation(optimiser).init(parameters), average, jnp.zeros((), jnp.uint32))
 
 
 @compiled
@@ -144,31 +166,37 @@ def _train_block(state: _State, block: Block, rates: _Rates, structure: Any, met
         noise = Noise(seed, rates.dropout) if method.has_dropout else None
 
         def objective(parameters: Any) -> jax.Array:
-            # Divided by the size and not by the batch's weight, which would bias the gradient.
-            return _weighted_loss(eqx.combine(parameters, structure), batch, method.loss, noise) / len(batch.w)
+            net = eqx.combine(parameters, structure)
+            # Divided by a fixed size and not by the batch's own weight, which would bias the gradient.
+            mean = _weighted_loss(net, batch, method.loss, noise) / block.size
+            return mean + net.penalty() if hasattr(net, "penalty") else mean
 
         value, gradient = jax.value_and_grad(objective)(state.parameters)
-        return _update(state, gradient, rates, method), sums + jnp.stack([value, jnp.mean(batch.w)])
+        direction, optimiser = transformation(method.optimiser).update(
+            gradient, state.optimiser, state.parameters, value=value, grad=gradient, value_fn=objective
+        )
+        state = _moved(state._replace(optimiser=optimiser), direction, rates, method)
+        return state, sums + jnp.stack([value * block.size, jnp.sum(batch.w)])
 
     return jax.lax.fori_loop(0, block.steps, step, (state, jnp.zeros(2)))
 
 
-def _update(state: _State, gradient: Any, rates: _Rates, method: _Method) -> _State:
-    old = state.parameters
-    direction, optimiser = DIRECTIONS[method.optimiser].update(gradient, state.optimiser, old)
+def _moved(state: _State, direction: Any, rates: _Rates, method: _Method) -> _State:
     rate = rates.learning * SCHEDULES[method.schedule]((state.step + 0.5) / rates.total_steps)
-    special = getattr(old, "step_factors", {})
+    special = getattr(state.parameters, "step_factors", {})
 
     def move(path: Any, value: jax.Array, along: jax.Array) -> jax.Array:
+        if not isinstance(method.optimiser, str):
+            return value + along
         speed, decay = special.get(getattr(path[-1], "name", None), (1, value.ndim > 1))  # biases do not decay
         change = speed * along + decay * rates.decay * value if method.has_decay and decay else speed * along
-        return jnp.asarray(value - rate * change)
+        return value - rate * change
 
-    new, average = jax.tree.map_with_path(move, old, direction), None
+    new, average = jax.tree.map_with_path(move, state.parameters, direction), None
     if state.average is not None:
         share = jnp.maximum(rates.averaging, 4 / (state.step + 4))  # forgets the random start quickly
         average = jax.tree.map(lambda mean, value: mean + share * (value - mean), state.average, new)
-    return _State(new, optimiser, average, state.step + 1)
+    return _State(new, state.optimiser, average, state.step + 1)
 
 
 @compiled

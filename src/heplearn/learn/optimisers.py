@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-DIRECTIONS: dict[str, Any] = {
+_DIRECTIONS: dict[str, Any] = {
+    "gd": optax.identity(),
     "sgd": optax.identity(),
     "momentum": optax.trace(0.9),
     "rmsprop": optax.scale_by_rms(),
@@ -23,3 +24,8 @@ SCHEDULES: dict[str, Callable[[jax.Array], jax.Array]] = {
     "linear": lambda done: jnp.minimum(done / _WARM_UP, 1) * (1 - done),
     "cosine": lambda done: jnp.minimum(done / _WARM_UP, 1) * (1 + jnp.cos(jnp.pi * done)) / 2,
 }
+
+
+def transformation(optimiser: Any) -> Any:
+    """Return what turns gradients into a direction, for a name, or into whole updates, for an Optax optimiser."""
+    return optax.with_extra_args_support(_DIRECTIONS[optimiser] if isinstance(optimiser, str) else optimiser)

@@ -30,9 +30,13 @@ def confusion_matrix(y: ArrayLike, predicted: ArrayLike, weights: ArrayLike | No
 
 def log_loss(y: ArrayLike, probability: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
     """`probability` is that of signal, or has a column for each class."""
+    return weighted_mean(-np.log(own_probability(y, probability)), weights)
+
+
+def own_probability(y: ArrayLike, probability: ArrayLike) -> Array:
     p = np.asarray(probability, np.float64)
     own = np.where(signal_mask(y, p), p, 1 - p) if p.ndim == 1 else p[np.arange(len(p)), np.asarray(y)]
-    return weighted_mean(-np.log(np.maximum(own, 1e-15)), weights)
+    return np.maximum(own, 1e-15)
 
 
 def separation(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None, *, bins: int = 40) -> Estimate:

@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any, Self
 
 from heplearn.errors import InputError
-from heplearn.models.base import Classifier, Model, Rate, Regressor
+from heplearn.models.base import Classifier, Model, Regressor
 from heplearn.models.calibration import combined
 from heplearn.models.mlp import MLPClassifier, MLPRegressor
+from heplearn.models.options import Rate
 from heplearn.models.problem import Problem
 from heplearn.models.trees import TreesClassifier, TreesRegressor
 from heplearn.parallel import run_jobs

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logsumexp
 
 from heplearn.arrays import Array
+from heplearn.learn.objectives import LOGISTIC, SQUARED
 from heplearn.metrics import effective_size
 from heplearn.models.problem import Part, Problem, Task
 from heplearn.program import Node, Program, apply
@@ -39,18 +39,8 @@ def combined(margins: Sequence[Node], problem: Problem, spread: float = 0.15) ->
     return sum(terms[1:], terms[0]) + offset, weights
 
 
-def loss_and_slope(outputs: Array, y: Array, task: Task) -> tuple[Array, Array]:
-    """Return each event's cross-entropy, or half its squared error, and the derivative by each output."""
-    if task == "regression":
-        return np.sum((outputs - y) ** 2, axis=1) / 2, outputs - y
-    truth = y[:, None] == (np.arange(outputs.shape[1]) if task == "multiclass" else 1)
-    norm = np.logaddexp(0, outputs) if task == "binary" else logsumexp(outputs, axis=1, keepdims=True)
-    probability = expit(outputs) if task == "binary" else np.exp(outputs - norm)
-    return norm[:, 0] - np.sum(outputs * truth, axis=1), probability - truth
-
-
 def _fit(outputs: Array, events: Part, task: Task, spread: float) -> tuple[Array, Array]:
-    members, _, width = outputs.shape
+    (members, _, width), loss = outputs.shape, SQUARED if task == "regression" else LOGISTIC
     w = events.w.astype(float) * effective_size(events.w) / events.w.sum()
     if task == "regression":  # in units of the residuals' variance, the loss is a log-likelihood too
         variance = min(np.average(np.mean((own - events.y) ** 2, axis=1), weights=w) for own in outputs)
@@ -59,8 +49,8 @@ def _fit(outputs: Array, events: Part, task: Task, spread: float) -> tuple[Array
 
     def objective(values: Array) -> tuple[float, Array]:
         weights, offset = values[:members], values[members:]
-        losses, slopes = loss_and_slope(np.einsum("m,meo->eo", weights, outputs) + offset, events.y, task)
-        slopes = w[:, None] * slopes
+        total = np.einsum("m,meo->eo", weights, outputs) + offset
+        losses, slopes = loss(total, events.y), w[:, None] * loss.slope(total, events.y)
         scale, shares, shift = (
             (weights.sum() - 1) / spread,
             (weights - weights.mean()) / _SHARE_SPREAD,

@@ -9,9 +9,10 @@ from scipy.special import ndtr, ndtri
 
 from heplearn.arrays import Array
 from heplearn.metrics import effective_size, weighted_quantile
-from heplearn.models.base import Classifier, Positive
+from heplearn.models.base import Classifier
 from heplearn.models.calibration import calibrated
-from heplearn.models.linear import centred
+from heplearn.models.moments import moments
+from heplearn.models.options import Positive
 from heplearn.models.problem import Part, Problem
 from heplearn.program import Node, Program, apply
 
@@ -78,7 +79,8 @@ class LikelihoodClassifier(Classifier):
 
 def _whitened(x: Node, events: Part, classes: int) -> Node:
     """Rotate to the axes along which the classes' covariances are both diagonal, or nearest to it."""
-    z = centred(x, events)
+    found = moments(events)
+    z = found.design.node(x, found.mean)
     values = Program.of(z).run(events.table, events.rows)
     present = [k for k in range(classes) if (events.y == k).any()]
     covariances = [

@@ -1,33 +1,55 @@
 """Multilayer perceptrons on the compiled training loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from heplearn.models.base import AUTO, Auto, Classifier, Count, Regressor, settled
+from heplearn.errors import InputError
+from heplearn.models.base import Classifier, Regressor
 from heplearn.models.calibration import combined
-from heplearn.models.network import VALIDATION_BATCH, Activation, Network, table_source
+from heplearn.models.losses import ClassLoss, RegressionLoss
+from heplearn.models.network import VALIDATION_BATCH, Activation, Network, Resumable, table_source
+from heplearn.models.online import FEWEST_FOR_SCALING, Online
+from heplearn.models.options import AUTO, Auto, Count, Rate, settled
 from heplearn.models.problem import Problem
 from heplearn.models.scaling import for_networks
-from heplearn.program import Node
+from heplearn.program import Node, Program
 
 _MOST_EVENTS_FOR_TWO_MEMBERS = 200_000
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _MLP(Network):
+class _MLP(Online, Network):
     hidden: Sequence[Count] = (128, 128, 128)
     embedding: Literal["periodic"] | None = "periodic"
     activation: Activation | Auto = AUTO
+    dropout: Rate | Auto = AUTO
     members: Count | Auto = AUTO
+    network: Callable[..., Any] | None = None
+
+    @property
+    def _is_embedded(self) -> bool:
+        return bool(self.embedding) and self.network is None
+
+    def _net(self, inputs: int, outputs: int, rng: np.random.Generator) -> Any:
+        from heplearn.nets.linear import ForEachEvent
+        from heplearn.nets.mlp import MLP
+
+        if self.network is None:
+            activation = settled(self.activation, "silu" if self.embedding else "relu")
+            return MLP([inputs, *self.hidden, outputs], activation, bool(self.embedding), rng)
+        net = ForEachEvent(self.network)
+        if (found := net.score(np.zeros((1, inputs), np.float32)).shape[1]) != outputs:
+            raise InputError(f"`network` gives {found} outputs, and this task needs {outputs}.")
+        return net
 
     def _defaults(self, events: int, steps: int, stretch: float) -> dict[str, Any]:
         """`steps` are those of an epoch. A `stretch` above 1 trains longer and regularises less."""
         epochs = max(32 * min(50_000 / events, 1) ** 0.5, 500 / steps, 4) * max(stretch, 1)
         defaults: dict[str, Any] = {"epochs": round(epochs)}
-        if self.embedding:
+        if self._is_embedded:
             # Weights are forgotten over some number of epochs, so the decay of a step falls with their length.
             decay = min(0.15 * 45 / steps, 0.15) / stretch
             defaults |= {"learning_rate": 0.01 * min(stretch, 1), "weight_decay": decay, "averaging": 0.1}
@@ -35,42 +57,49 @@ class _MLP(Network):
         return defaults
 
     def _learn(self, problem: Problem, x: Node) -> Node:
-        from heplearn.nets.mlp import MLP
-
         events, rng = len(problem.train), np.random.default_rng(self._seed())
         problem = problem if self.patience else replace(problem, validation=None)
-        z = for_networks(x, problem.train)
-        batch_size = settled(self.batch_size, 64 if events < 3000 else 256 if events < 200_000 else 1024)
-        source = table_source(z, problem.train, batch_size)
-        validation = problem.validation and table_source(z, problem.validation, VALIDATION_BATCH)
-        sizes = [z.width, *self.hidden, problem.outputs]
-        activation = settled(self.activation, "silu" if self.embedding else "relu")
-        count = settled(self.members, 2 if self.embedding and events <= _MOST_EVENTS_FOR_TWO_MEMBERS else 1)
+        z = for_networks(x, problem.train, with_flags=self.network is None)
+        source = table_source(
+            z, problem.train, self._batch_size(events, 64 if events < 3000 else 256 if events < 200_000 else 1024)
+        )
+        validation = table_source(z, problem.validation, VALIDATION_BATCH) if problem.validation else None
+        count = settled(self.members, 2 if self._is_embedded and events <= _MOST_EVENTS_FOR_TWO_MEMBERS else 1)
         margins, stretch = [], 1.0
         for member in range(count):
-            settings = self._settings(problem, **self._defaults(events, source.steps, stretch))
-            net = MLP(sizes, activation, bool(self.embedding), rng)
-            net, curve = self._train(net, (source, validation or None), settings, rng, problem)
+            net = self._net(z.width, problem.outputs, rng)
+            settings = self._settings(problem, **self._defaults(events, source.steps, stretch) | _own_noise(net))
+            net, curve = self._train(net, (source, validation), settings, rng, problem)
             margins.append(net.describe(z))
             if member == 0:
                 self.curve_, problem = curve, replace(problem, watch=None)
                 # The first net shows whether these events want longer training, or more restraint.
-                if validation:
-                    stretch = (
-                        3.0
-                        if curve.kept > 0.9 * settings.epochs
-                        else 0.4
-                        if curve.kept < 0.5 * settings.epochs
-                        else 1.0
-                    )
-        return combined(margins, problem)[0]
+                done = curve.kept / settings.epochs
+                stretch = 1.0 if not validation else 3.0 if done > 0.9 else 0.4 if done < 0.5 else 1.0
+        self._frame = Resumable(Program.of(z), net)
+        return combined(margins, problem if self.has_usual_loss else replace(problem, validation=None))[0]
+
+    def _learn_more(self, problem: Problem, x: Node) -> Node:
+        if not hasattr(self, "_frame"):
+            is_enough = len(problem.train) >= FEWEST_FOR_SCALING
+            z = for_networks(x, problem.train, self.network is None, constant_scale=1) if is_enough else x.filled(0.0)
+            net = self._net(z.width, problem.outputs, np.random.default_rng(self._seed()))
+            self._frame = Resumable(Program.of(z), net)
+        z, net = self._frame.prepare(x), self._frame.net
+        source = table_source(z, problem.train, self._batch_size(len(problem.train), 64))
+        return self._step_on(net, source, problem, **_own_noise(net)).describe(z)
+
+
+def _own_noise(net: Any) -> dict[str, float]:
+    """The loop hands out random numbers only if there is dropout; a user's network has its own rate."""
+    return {"dropout": 0.5} if getattr(net, "is_random", False) else {}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MLPClassifier(Classifier, _MLP):
+class MLPClassifier(Classifier, ClassLoss, _MLP):
     """A neural network for two or more classes. docs/models.md lists the options."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MLPRegressor(Regressor, _MLP):
+class MLPRegressor(Regressor, RegressionLoss, _MLP):
     """A neural network for one or more targets. docs/models.md lists the options."""

@@ -18,23 +18,29 @@ _SAMPLE_VALUES = 1 << 22
 class Part:
     """Some rows of a matrix that is shared and not copied, with their own targets and weights.
 
-    `y` numbers the classes from 0, or has a column for each regression target.
+    `y` numbers the classes from 0, or has a column for each regression target. If negative weights
+    were cancelled, `signed` has them as they were, on the scale of `w`.
     """
 
     table: Array
     rows: Array
     y: Array
     w: Array
+    signed: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: Array | slice) -> "Part":
-        return Part(self.table, self.rows[chosen], self.y[chosen], self.w[chosen])
+        signed = None if self.signed is None else self.signed[chosen]
+        return Part(self.table, self.rows[chosen], self.y[chosen], self.w[chosen], signed)
 
     @property
     def x(self) -> Array:
-        return np.asarray(self.table[self.rows])
+        """The features, which may be a view of the table."""
+        rows = self.rows
+        is_span = len(rows) and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
+        return self.table[rows[0] : rows[-1] + 1] if is_span else self.table[rows]
 
     def blocks(self) -> Iterator["Part"]:
         size = _BLOCK_VALUES // self.table.shape[1] + 1
@@ -73,8 +79,9 @@ class Problem:
 
     def target_scale(self) -> tuple[Array, Array]:
         """Return the mean and the standard deviation of each target, by which models standardise it."""
-        mean = np.average(self.train.y, axis=0, weights=self.train.w)
-        spread = np.sqrt(np.average((self.train.y - mean) ** 2, axis=0, weights=self.train.w))
+        y, w = self.train.y, self.train.w / self.train.w.sum(dtype=np.float64)
+        mean = w @ y
+        spread = np.sqrt(w @ (y - mean) ** 2)
         return mean, np.where(spread > 0, spread, 1)
 
     def with_targets(self, shift: Array, scale: Array) -> "Problem":

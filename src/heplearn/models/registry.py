@@ -8,13 +8,18 @@ from heplearn.errors import InputError, suggest
 # Type: the public names of its classifier and of its regressor.
 _TYPES: dict[str, tuple[str | None, str | None]] = {
     "fisher": ("FisherDiscriminant", None),
-    "linear": (None, "LinearRegression"),
+    "perceptron": ("Perceptron", None),
+    "linear": ("LinearClassifier", "LinearRegression"),
     "trees": ("TreesClassifier", "TreesRegressor"),
     "mlp": ("MLPClassifier", "MLPRegressor"),
     "blend": ("BlendClassifier", "BlendRegressor"),
     "cuts": ("CutsClassifier", None),
     "likelihood": ("LikelihoodClassifier", None),
 }
+
+
+# Event files come sorted by class, in mixed units, with classes that overlap.
+CONFIG_DEFAULTS = {"perceptron": {"shuffle": True, "standardise": True, "average": True, "max_epochs": 20}}
 
 
 def default_types(is_regression: bool) -> list[str]:

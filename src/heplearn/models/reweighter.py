@@ -14,8 +14,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.splits import Fold, parts_by_fold, row_keys, scramble
-from heplearn.models.base import Count, Model, Positive, checked_options, event_weights
+from heplearn.models.base import Model
 from heplearn.models.blend import BlendClassifier
+from heplearn.models.options import Count, Positive, checked_options, event_weights
 from heplearn.models.problem import Part
 from heplearn.models.scaling import robust_centre_and_scale
 from heplearn.models.weights import pose

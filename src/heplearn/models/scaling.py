@@ -11,8 +11,18 @@ _FAR = 1e6
 
 def missing_flags(x: Node, events: Part) -> list[Node]:
     """Return a 0/1 column for each distinct pattern of gaps, because a gap is information."""
+    return flags_for(x, gappy_columns(events))
+
+
+def flags_for(x: Node, columns: tuple[int, ...]) -> list[Node]:
+    return [apply("where", apply("isfinite", x.take(columns)), 0.0, 1.0)] if columns else []
+
+
+def gappy_columns(events: Part) -> tuple[int, ...]:
+    """Return one column for each distinct pattern of gaps."""
+    width = events.table.shape[1]
     patterns: dict[int, int] = {}
-    hashes, gaps = np.zeros(x.width, np.uint64), np.zeros(x.width, np.int64)
+    hashes, gaps = np.zeros(width, np.uint64), np.zeros(width, np.int64)
     rng = np.random.default_rng(0)
     for block in events.blocks():
         if (absent := ~np.isfinite(block.x)).any():
@@ -20,9 +30,7 @@ def missing_flags(x: Node, events: Part) -> list[Node]:
             gaps += absent.sum(axis=0)
     for column in np.flatnonzero((gaps > 0) & (gaps < len(events))):
         patterns.setdefault(int(hashes[column]), int(column))
-    if not patterns:
-        return []
-    return [apply("where", apply("isfinite", x.take(list(patterns.values()))), 0.0, 1.0)]
+    return tuple(patterns.values())
 
 
 def robust_centre_and_scale(events: Part) -> tuple[Array, Array]:
@@ -39,8 +47,9 @@ def robust_centre_and_scale(events: Part) -> tuple[Array, Array]:
     return median, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-37)
 
 
-def for_networks(x: Node, events: Part) -> Node:
+def for_networks(x: Node, events: Part, with_flags: bool = True, constant_scale: float = 0.0) -> Node:
     """Centre, scale, and bend far tails in, so that no outlier dominates a gradient."""
     centre, scale = (array.astype(np.float32) for array in robust_centre_and_scale(events))
+    scale[scale == 0] = constant_scale
     z = ((x.filled(centre) / 2 - centre / 2) * (2 * scale)).clip(-_FAR, _FAR)  # halved, so that it cannot overflow
-    return concat([z / apply("sqrt", z * z / 9 + 1), *missing_flags(x, events)])
+    return concat([z / apply("sqrt", z * z / 9 + 1), *(missing_flags(x, events) if with_flags else [])])

@@ -6,22 +6,14 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from heplearn.errors import InputError
+from heplearn.learn.objectives import Objective
 from heplearn.metrics import effective_size
-from heplearn.models.base import (
-    AUTO,
-    Auto,
-    Classifier,
-    Count,
-    Model,
-    NotNegative,
-    Positive,
-    Rate,
-    Regressor,
-    Share,
-    settled,
-)
+from heplearn.models.base import Classifier, Model, Regressor
 from heplearn.models.boosting import common_parameters, forest_program, watch_for_cancel
 from heplearn.models.calibration import calibrated
+from heplearn.models.losses import RegressionLoss
+from heplearn.models.options import AUTO, Auto, Count, NotNegative, Positive, Rate, Share, settled
 from heplearn.models.problem import Curve, Part, Problem
 from heplearn.program import Node
 
@@ -48,10 +40,13 @@ class _Trees(Model):
     def _parameters(self, problem: Problem) -> dict[str, Any]:
         events = len(problem.train)
         leaves = np.clip(24 * (effective_size(problem.train.w) / 12_000) ** 0.45, 6, 255)
-        objective = {"binary": "binary", "multiclass": "multiclass", "regression": "l2"}[problem.task]
+        loss = self.objective(problem)
+        if not isinstance(loss, Objective):
+            raise InputError("trees take only the built-in losses. Give your own to an MLP or a linear model.")
         rate = np.clip(0.025 * max(events / 20_000, 1) ** 0.35 * problem.outputs**0.5, 0, 0.15).item()
         return common_parameters(self._seed()) | {
-            "objective": objective,
+            "objective": {"logistic": problem.task, "squared": "l2", "absolute": "l1"}.get(loss.name, loss.name),
+            "alpha": float(np.mean(loss.parameter or 0.5)),
             "num_class": problem.outputs if problem.task == "multiclass" else 1,
             "learning_rate": settled(self.learning_rate, rate),
             "num_leaves": settled(self.leaves, min(2**self.depth, 4096) if self.depth else round(leaves)),
@@ -77,10 +72,11 @@ class _Trees(Model):
         import lightgbm as lgb
 
         parameters = self._parameters(problem)
+        self.leaves_ = parameters["num_leaves"]
 
         def dataset(part: Part, reference: Any = None) -> Any:
             values = part.x.astype(np.float32, copy=False)
-            values[np.isinf(values)] = np.nan
+            values = np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
             y = part.y if target is None else part.y[:, target]
             return lgb.Dataset(values, y, weight=part.w, reference=reference, params=parameters).construct()
 
@@ -117,5 +113,5 @@ class TreesClassifier(Classifier, _Trees):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class TreesRegressor(Regressor, _Trees):
+class TreesRegressor(Regressor, RegressionLoss, _Trees):
     """Gradient-boosted trees for one or more targets. docs/models.md lists the options."""

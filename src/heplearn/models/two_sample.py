@@ -1,5 +1,7 @@
 """Whether a classifier can tell two samples apart."""
 
+from functools import partial
+
 import numpy as np
 
 from heplearn.arrays import Array
@@ -8,6 +10,7 @@ from heplearn.metrics import Estimate
 from heplearn.metrics.roc import auc_and_pulls
 from heplearn.metrics.weighted import quadrature
 from heplearn.models.trees import TreesClassifier
+from heplearn.parallel import run_jobs
 
 _FOLDS = 3
 
@@ -16,12 +19,14 @@ def classifier_test(x: Array, y: Array, w: Array, seed: int) -> Estimate:
     """Return the out-of-fold AUC of trees on the two samples; 0.5 if they cannot be told apart."""
     used = np.ones(len(y), bool)
     fold = stratified_parts(separate_common_rows(row_keys(x), used), y, [1 / _FOLDS] * _FOLDS, used, seed)
-    areas, errors = [], []
-    for held in (fold == k for k in range(_FOLDS)):
+
+    def test(held: Array) -> tuple[float, float]:
         trees = TreesClassifier(learning_rate=0.1, patience=20, balance=True, random_state=seed)
         area, pulls = auc_and_pulls(
             y[held], trees.fit(x[~held], y[~held], w[~held]).decision_function(x[held]), w[held]
         )
-        areas.append(area)
-        errors.append(quadrature(pulls))
-    return Estimate(float(np.mean(areas)), quadrature(np.array(errors)) / _FOLDS)
+        return area, quadrature(pulls)
+
+    areas, errors = zip(*run_jobs([partial(test, fold == k) for k in range(_FOLDS)]), strict=True)
+    # Each fold's events also train the others' trees, which up to doubles the variance.
+    return Estimate(float(np.mean(areas)), np.sqrt(2) * quadrature(np.array(errors)) / _FOLDS)

@@ -34,19 +34,27 @@ def pose(
 ) -> tuple[Problem, Cancellation | None]:
     """Turn events with non-zero physical weights into a problem to learn."""
     parts = [train] if validation is None else [train, validation]
-    whole = Part(train.table, *(np.concatenate([getattr(p, k) for p in parts]) for k in ("rows", "y", "w")))
+    whole = train
+    if validation is not None:
+        whole = Part(train.table, *(np.concatenate([getattr(p, k) for p in parts]) for k in ("rows", "y", "w")))
+    if not balance and whole.w[0] > 0 and whole.w.min() == whole.w.max():
+        plain = [replace(part, w=np.ones(len(part))) for part in parts]
+        return Problem(task, outputs, plain[0], plain[1] if validation else None), None
     whole = replace(whole, w=whole.w / np.abs(whole.w).max())
     groups = np.zeros(len(whole), np.int8) if task == "regression" else whole.y
     sums = np.bincount(groups, whole.w)
-    if (sums <= 0).any():
+    if ((sums <= 0) & (np.bincount(groups) > 0)).any():
         raise InputError("the training weights of a class sum to zero or less, so there is nothing to learn.")
     weights, cancellation = _cancel(whole, groups, task, seed) if (whole.w < 0).any() else (whole.w, None)
-    shares = np.ones_like(sums) if balance else sums
+    shares = (sums > 0) * 1.0 if balance else sums
     posed = []
     for part, span in zip(parts, (slice(len(train)), slice(len(train), None)), strict=False):
         own = groups[span]
-        scaled = weights[span] * shares[own] / np.bincount(own, weights[span])[own]
-        posed.append(replace(part, w=scaled / scaled.mean()))
+        totals = np.bincount(own, weights[span], len(sums))
+        factors = (np.divide(shares, totals, where=totals > 0, out=0 * totals) * len(own) / shares[totals > 0].sum())[
+            own
+        ]
+        posed.append(replace(part, w=weights[span] * factors, signed=whole.w[span] * factors if cancellation else None))
     return Problem(task, outputs, posed[0], posed[1] if validation else None), cancellation
 
 

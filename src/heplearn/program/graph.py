@@ -147,6 +147,10 @@ class Program:
         """Use this program as a part of a larger one."""
         return self.nodes(x if x.example.dtype == self.dtype else apply(self.dtype.name, x))[-1]
 
+    @property
+    def is_plain_data(self) -> bool:
+        return all(step.operation != "python" for step in self.steps)
+
     @cached_property
     def output(self) -> Node:
         return self.nodes()[-1]

@@ -56,6 +56,7 @@ _OTHERS: dict[str, Operation] = {
     "grouped_matmul": _grouped_matmul,
     "interpolate": _interpolate,
     "softmax": _softmax,
+    "python": lambda x, function: function.item()(x),  # a user's own network, which cannot be stored
 }
 
 

@@ -39,6 +39,7 @@ _STYLE: dict[Any, Any] = {
     "xtick.direction": "in", "ytick.direction": "in", "xtick.labelsize": 8, "ytick.labelsize": 8,
     "lines.linewidth": 1.4, "axes.formatter.limits": (-4, 6), "axes.formatter.useoffset": False,
     "text.parse_math": False,  # Sum$(a)/Sum$(b) is a name, not a formula to typeset
+    "savefig.dpi": 150,
     "svg.fonttype": "none", "svg.hashsalt": "heplearn", "font.sans-serif": ["DejaVu Sans", "Verdana"],
 }  # fmt: skip
 
@@ -85,10 +86,10 @@ def panels(
     return figure, axes
 
 
-def log_scale(ax: Axes, which: str) -> None:
+def log_scale(ax: Axes, which: str, dense: bool = False) -> None:
     getattr(ax, f"set_{which}scale")("log")
     axis = getattr(ax, f"{which}axis")
-    axis.set_major_locator(LogLocator(numticks=6))
+    axis.set_major_locator(LogLocator(subs=(1, 3) if dense else (1,), numticks=12 if dense else 6))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(NullLocator())
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from heplearn.arrays import Array
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, short
-from heplearn.study.events import some_rows
+from heplearn.study.events import Events, some_rows
 from heplearn.study.inputs import present_values
 from heplearn.study.results import Results
 
@@ -17,18 +17,15 @@ _MOST_CORRELATED, _MOST_RANKED = 40, 30
 _MOST_CURVES = 6
 
 
-def _ranking(results: Results) -> list[int]:
+def ranking(results: Results) -> list[int]:
     """Feature numbers, the most important first."""
     return np.argsort([-estimate.value for estimate in results.importance.values()], kind="stable").tolist()
 
 
-def inputs(results: Results) -> Iterator[Plot]:
-    events, shown = results.events, _ranking(results)[:_MOST_INPUTS]
+def inputs(events: Events, order: list[int], missing: list[float]) -> Iterator[Plot]:
+    shown = order[:_MOST_INPUTS]
     rows = some_rows(np.flatnonzero(events.w), 500_000)
-    caption = (
-        "Most important first. Each class has unit area; the outer bins hold the tails, and missing values are "
-        "left out."
-    )
+    caption = "Each curve has unit area; the outer bins hold the tails, and missing values are left out."
     if len(events.classes) > _MOST_CURVES:
         caption += " Each row is a class, in the order of the table of classes, and darker is denser."
     if len(shown) < len(events.features):
@@ -37,14 +34,14 @@ def inputs(results: Results) -> Iterator[Plot]:
         columns = shown[start : start + _PAGE]
         figure, axes = canvas.panels(len(columns), 4, (2.2, 1.35), left=0.15, below=0.34, right=0.15)
         for ax, column in zip(axes, columns, strict=True):
-            _draw_input(ax, results, rows, column, with_legend=ax is axes[0])
+            _draw_input(ax, events, missing, rows, column, with_legend=ax is axes[0])
         is_first = page == 1
         yield Plot(f"inputs_{page}", "Inputs" if is_first else "", caption if is_first else "", figure)
 
 
-def _draw_input(ax: Axes, results: Results, rows: Array, column: int, with_legend: bool) -> None:
-    events, feature = results.events, results.events.features[column]
-    values, w = present_values(events, rows, column, results.config.missing), events.w[rows]
+def _draw_input(ax: Axes, events: Events, missing: list[float], rows: Array, column: int, with_legend: bool) -> None:
+    feature = events.features[column]
+    values, w = present_values(events, rows, column, missing), events.w[rows]
     words = feature.categories
     edges = np.arange(len(words) + 1) - 0.5 if words else canvas.bin_edges(values, 30)
     groups = [events.y[rows] == k for k in range(len(events.classes))] or [np.ones(len(rows), bool)]
@@ -92,23 +89,23 @@ def draw_matrix(ax: Axes, matrix: Array, names: Sequence[str], colours: str, low
         ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.03, 1)), ticks=np.linspace(low, 1, 3))
 
 
-def correlations(results: Results) -> Iterator[Plot]:
-    features = results.events.features
-    shown = sorted([i for i in _ranking(results) if features[i].categories is None][:_MOST_CORRELATED])
+def correlations(events: Events, order: list[int], matrices: dict[str, Array]) -> Iterator[Plot]:
+    features = events.features
+    shown = sorted([i for i in order if features[i].categories is None][:_MOST_CORRELATED])
     if len(shown) < 2:
         return
     names = [features[i].name for i in shown]
     margin = 0.25 + min(max(map(len, names)), 20) * 0.065
-    figure, axes = canvas.panels(len(results.correlations), 2, (3.5, 3.5), margin, margin, 0.55)
-    for ax, (group, matrix) in zip(axes, results.correlations.items(), strict=True):
+    figure, axes = canvas.panels(len(matrices), 2, (3.5, 3.5), margin, margin, 0.55)
+    for ax, (group, matrix) in zip(axes, matrices.items(), strict=True):
         draw_matrix(ax, matrix[np.ix_(shown, shown)], names, "RdBu_r", -1)
         ax.set_title(short(group))
-    which = f" of the {len(shown)} most important features" if len(shown) == _MOST_CORRELATED else ""
+    which = f" of the {len(shown)} leading features" if len(shown) == _MOST_CORRELATED else ""
     yield Plot("correlations", "Correlations", f"Weighted linear correlations{which}.", figure)
 
 
 def importance(results: Results) -> Iterator[Plot]:
-    shown = _ranking(results)[:_MOST_RANKED]
+    shown = ranking(results)[:_MOST_RANKED]
     names = [results.events.features[i].name for i in shown]
     values, errors = np.array([results.importance[name] for name in names]).T
     figure, (ax,) = canvas.panels(1, 1, (5, 0.3 + 0.18 * len(shown)), left=2.3)

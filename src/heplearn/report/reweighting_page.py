@@ -10,6 +10,7 @@ from heplearn.report.canvas import COLOURS, Plot
 from heplearn.report.comparison import Series, comparison_plots
 from heplearn.report.page import Item, Notes, write_page
 from heplearn.study.inputs import present_values
+from heplearn.study.record import config_text
 from heplearn.study.reweighting import Reweighting
 
 
@@ -67,13 +68,13 @@ def _distributions(result: Reweighting) -> Iterator[Plot]:
     yield Plot("factors", "Factors", "", figure)
 
 
-def write_report(result: Reweighting, config_text: str, folder: Path) -> None:
+def write_report(result: Reweighting, folder: Path) -> None:
     warnings = Notes("Warnings", result.log.warnings, is_warning=True) if result.log.warnings else None
     sections: dict[str, Iterable[Item]] = {
         "": [agreement_table(result), warnings],
         "Distributions": _distributions(result),
         "Events": [words.samples_table(result.events), words.omitted_listing(result.log)],
-        "Config": [words.Listing("Config", config_text)],
+        "Config": [words.Listing("Config", config_text(result.config))],
     }
     write_page(folder, "heplearn reweighting", verdict(result), sections)
 

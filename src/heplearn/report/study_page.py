@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from heplearn.report import input_plots, model_plots, physics_plots, words
+from heplearn.report import diagnosis_plots, input_plots, model_plots, physics_plots, words
 from heplearn.report.page import Item, Notes, write_page
+from heplearn.study.record import config_text
 from heplearn.study.results import Results
 
 
-def write_report(results: Results, config_text: str, folder: Path) -> None:
+def write_report(results: Results, folder: Path) -> None:
     events = results.events
     if events.targets:
         title = f"Regression of {', '.join(events.targets)}"
@@ -23,7 +24,8 @@ def write_report(results: Results, config_text: str, folder: Path) -> None:
         "Training": _training(results),
         "Tuning": physics_plots.tuning(results),
         "Importance": input_plots.importance(results),
-        "Config": [words.Listing("Config", config_text)],
+        "Diagnosis": diagnosis_plots.diagnosis(results),
+        "Config": [words.Listing("Config", config_text(results.config))],
     }
     write_page(folder, f"heplearn study: {title}", words.verdict(results), sections)
 
@@ -44,8 +46,9 @@ def _events(results: Results) -> Iterator[Item]:
 
 
 def _inputs(results: Results) -> Iterator[Item]:
-    yield from input_plots.inputs(results)
-    yield from input_plots.correlations(results)
+    order = input_plots.ranking(results)
+    yield from input_plots.inputs(results.events, order, results.config.missing)
+    yield from input_plots.correlations(results.events, order, results.correlations)
     yield words.gaps_table(results)
     yield words.omitted_listing(results.log)
 
@@ -59,7 +62,9 @@ def _performance(results: Results) -> Iterator[Item]:
             yield from model_plots.cut_scans(results)
         yield from physics_plots.calibration(results)
         yield from model_plots.confusion(results)
+    yield from diagnosis_plots.boundaries(results)
     yield words.figures_table(results)
+    yield from words.coefficient_tables(results)
 
 
 def _training(results: Results) -> Iterator[Item]:
@@ -71,8 +76,10 @@ def _training(results: Results) -> Iterator[Item]:
 def summary(results: Results) -> list[str | words.Table]:
     """What the terminal shows."""
     tables = filter(None, [words.models_table(results), words.cuts_table(results)])
+    advice = [f"{name}: {found.advice}" for name, found in results.diagnoses.items()]
     return [
         *words.verdict(results),
+        *advice,
         *tables,
         *(f"{one.title}:\n{one.text}" for one in words.selections(results)),
     ]

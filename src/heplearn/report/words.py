@@ -180,15 +180,20 @@ def figures_table(results: "Results") -> Table:
             for key in ("rmse", "bias")
         ]
     else:
-        rows = [
-            [_figure_name(key), *(figure(test, key) for test in tests)]
-            for key in tests[0]
-            if f"{key}_error" in tests[0]
-        ]
+        keys = dict.fromkeys(key for test in tests for key in test if f"{key}_error" in test)
+        ordered = sorted(keys, key=lambda key: key.endswith("_loss"))
+        rows = [[_figure_name(key), *(figure(test, key) if key in test else "" for test in tests)] for key in ordered]
     return Table("All figures on test events", ["Figure", *results.models], rows)
 
 
-_FIGURE_NAMES = {"auc": "AUC", "rmse": "RMSE", "r2": "R²", "bias": "Bias"}
+_FIGURE_NAMES = {
+    "auc": "AUC",
+    "rmse": "RMSE",
+    "r2": "R²",
+    "bias": "Bias",
+    "zero_one_loss": "0-1 loss",
+    "logistic_loss": "Logistic loss, in bits",
+}
 
 
 def _figure_name(key: str) -> str:
@@ -243,4 +248,20 @@ def selections(results: "Results") -> list[Listing]:
         Listing(f"Selection of {name} for {sample}" + ", by fold" * (len(boxes) > 1), "\n".join(boxes))
         for name, model in results.models.items()
         for sample, boxes in model.selections.items()
+    ]
+
+
+def coefficient_tables(results: "Results") -> list[Table]:
+    caption = (
+        "From the training events of the first fold" + ", for the target's logarithm" * results.config.log_target + "."
+    )
+    return [
+        Table(
+            f"Coefficients of {name}",
+            ["Term", "Value"],
+            [[term, with_error(*own)] for term, own in model.coefficients.items()],
+            caption,
+        )
+        for name, model in results.models.items()
+        if model.coefficients
     ]

@@ -126,7 +126,7 @@ def _as_models(value: Any) -> Any:
 
 class Config(Section):
     samples: Annotated[list[Sample], BeforeValidator(_as_samples), Field(min_length=1)]
-    task: Literal["classification", "regression"] | None = None
+    task: Literal["classification", "regression", "exploration"] | None = None
     label: Text | None = None
     signal: Texts | None = None
     target: Annotated[Named, Field(min_length=1)] | None = None
@@ -142,6 +142,7 @@ class Config(Section):
     balance: bool = True
     significance: Significance = Significance()
     models: Annotated[dict[str, Any], BeforeValidator(_as_models), Field(min_length=1)] | None = None
+    diagnose: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
 
     @property
@@ -167,7 +168,7 @@ class Config(Section):
         if self.features and self.exclude:
             raise ValueError("`exclude` trims the default features, so it cannot go with `features`")
         unlabelled = [sample.name for sample in self.samples if not sample.label]
-        if unlabelled and not (self.label or self.is_regression):
+        if unlabelled and self.task == "classification" and not self.label:
             raise ValueError(
                 f"sample {listing(unlabelled)} has no label. Give it `label: signal` or `label: background`, "
                 "name a column of labels (`label`, --label), or name one to predict (`target`, --target)"

@@ -6,13 +6,11 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from heplearn.arrays import Array
 from heplearn.errors import InputError, listing
 from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader
 from heplearn.events.select import chunks_for, common_dtype, event_ids
 from heplearn.events.source import Chunk, Source, Values, is_jagged
-from heplearn.events.splits import row_keys
 from heplearn.run.store import Trained
 
 
@@ -52,6 +50,7 @@ def score_chunks(
     keep: Sequence[str] = (),
     cut: str | None = None,
     size: int | None = None,
+    novelty: bool = False,
 ) -> Iterator[dict[str, Values]]:
     """Yield the columns that `apply` writes. Every source is checked before the first is scored."""
     stored, cut = trained.model(model), cut or trained.cut
@@ -59,11 +58,16 @@ def score_chunks(
     id_name = trained.event_id if str(trained.event_id).isidentifier() else "event_id"
     keep = [name for name in dict.fromkeys(keep) if not (with_id and name == id_name)]
     seen = trained.arrays.get("seen")
-    written = [*trained.outputs, *["passed"] * bool(cut), *["trained_on"] * (seen is not None)]
+    written = [*trained.outputs, *["passed"] * bool(cut), *["trained_on"] * (seen is not None), *["novelty"] * novelty]
     if clashes := set(keep).intersection(written):
         raise InputError(f"cannot keep {listing(clashes)}: `apply` writes a column of that name itself.")
     readers = [_Reader(trained, stored.inputs, source, keep, cut, with_id) for source in sources]
     dtypes = _kept_dtypes(readers, size) if keep else {}
+    ranker = None
+    if novelty:
+        from heplearn.run.novelty import Novelty
+
+        ranker = Novelty(trained)
     for reader in readers:
         for chunk in reader.chunks(size):
             x = reader.features.matrix(chunk)
@@ -75,7 +79,9 @@ def score_chunks(
             if reader.cut:
                 columns["passed"] = reader.cut.passes(chunk)
             if seen is not None:
-                columns["trained_on"] = _contains(seen, row_keys(x[:, : trained.keyed]))
+                columns["trained_on"] = trained.was_seen(x)
+            if ranker:
+                columns["novelty"] = ranker.pvalues(x)
             yield columns
 
 
@@ -84,10 +90,6 @@ def _has_id(trained: Trained, source: Source) -> bool:
         return bool(trained.event_id and Expression(trained.event_id, source))
     except InputError:
         return False
-
-
-def _contains(ordered: Array, keys: Array) -> Array:
-    return np.asarray(ordered[np.minimum(np.searchsorted(ordered, keys), len(ordered) - 1)] == keys)
 
 
 def _kept_dtypes(readers: Sequence[_Reader], size: int | None) -> dict[str, np.dtype[Any]]:

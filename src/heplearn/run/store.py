@@ -14,6 +14,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError, listing, suggest
 from heplearn.events.features import Feature
+from heplearn.events.splits import row_keys
 from heplearn.program import Program, Scorer, Step, run_by_fold
 
 FORMAT = 1
@@ -65,8 +66,8 @@ class Trained:
     """`outputs` names the columns of scores.
 
     `arrays` holds `seen`, the sorted keys of the rows that training saw when there are no folds, and
-    `reference`, the raw features of some held-out events. `features` end with those that only some models
-    take; `seen` leaves these out, and is keyed on the first `keyed` features.
+    `reference`, the raw features of some events (see `study.reference`). `features` end with those that only
+    some models take; `seen` leaves these out, and is keyed on the first `keyed` features.
     """
 
     task: str
@@ -81,6 +82,15 @@ class Trained:
     models: dict[str, StoredModel]
     arrays: dict[str, Array]
     keyed: int = 0
+    spectators: dict[str, str] = field(default_factory=dict)
+    sample_weights: dict[str, str] = field(default_factory=dict)
+
+    def was_seen(self, x: Array) -> Array:
+        """Mark rows whose features are those of a training or validation event; with folds, none."""
+        if (seen := self.arrays.get("seen")) is None:
+            return np.zeros(len(x), bool)
+        keys = row_keys(x[:, : self.keyed])
+        return seen[np.minimum(np.searchsorted(seen, keys), len(seen) - 1)] == keys
 
     def model(self, name: str | None, stored_only: bool = False) -> StoredModel:
         name = name or self.best
@@ -139,7 +149,19 @@ class Trained:
             )
 
 
-_PLAIN_KEYS = ("task", "classes", "outputs", "missing", "cut", "event_id", "folds", "best", "keyed")
+_PLAIN_KEYS = (
+    "task",
+    "classes",
+    "outputs",
+    "missing",
+    "cut",
+    "event_id",
+    "folds",
+    "best",
+    "keyed",
+    "spectators",
+    "sample_weights",
+)
 
 
 def _save_model(folder: Path, name: str, model: StoredModel) -> None:

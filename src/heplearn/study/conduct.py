@@ -9,15 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from heplearn.errors import InputError, listing
+from heplearn.metrics import Estimate
 from heplearn.metrics.weighted import quadrature
 from heplearn.models.blend import Blend
 from heplearn.models.cuts import CutsClassifier
+from heplearn.models.linear import LinearRegression
 from heplearn.models.weights import Cancellation
 from heplearn.parallel import run_jobs
 from heplearn.run.config import Config
+from heplearn.run.encoding import Encoding
 from heplearn.study import inputs, overtraining, sculpting
+from heplearn.study.diagnosis import Diagnosis, diagnose
 from heplearn.study.dividing import divide
-from heplearn.study.encoding import Encoding
 from heplearn.study.events import Events
 from heplearn.study.figures import averaged, figures, pooled, shortfall
 from heplearn.study.fitting import Fit, Fitter
@@ -31,6 +34,8 @@ from heplearn.study.working_point import signal_samples, working_point
 
 def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = None) -> Results:
     """Run the study. Whatever the config left open is written into it."""
+    if config.task == "exploration":
+        raise InputError("to explore events, use `heplearn explore`.")
     plans = make_plans(config)
     events, folds, place = divide(load_events(config, folder, log), config, log)
     refuse_unfit(plans, events)
@@ -41,7 +46,11 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     correlations = inputs.correlations(events, config.missing, log)
     fitter = Fitter(config, events, folds, log, journal)
     fits = fitter.fit(plans)
-    cancellation = _summarise(fitter.cancellations, log)
+    cancellation = _summarise(list(fitter.cancellations.values()), log)
+    for name, own in fits.items():
+        for caution in own[0].model.cautions_ if own[0].model else ():
+            log.warn(f"Model {name!r}: {caution}")
+    diagnoses = _diagnoses(fitter, fits, config, log) if config.diagnose else {}
     del fitter
 
     log.begin("Evaluating")
@@ -54,8 +63,36 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     importance = inputs.permutation_importance(events, fits[best], config.seed)
     return Results(
         config, events, folds, place, models, best, choices, chosen_figures, importance, correlations, gaps,
-        cancellation, log,
+        cancellation, diagnoses, inputs.score_grid(events, fits, config.missing), log,
     )  # fmt: skip
+
+
+def _diagnoses(fitter: Fitter, fits: dict[str, list[Fit]], config: Config, log: Log) -> dict[str, Diagnosis]:
+    """Diagnose the models that minimise a loss themselves."""
+    models = {
+        name: own[0].model
+        for name, own in fits.items()
+        if hasattr(own[0].model, "patience") and not own[0].decorrelated
+    }
+    if not models:
+        log.warn("`diagnose` needs a model of type trees, mlp or linear.")
+    log.begin("Diagnosing")
+    problem = fitter.pose(0)
+    return {name: diagnose(model, problem, config.seed) for name, model in models.items() if model}
+
+
+def _coefficients(fits: list[Fit], names: list[str]) -> dict[str, Estimate]:
+    """Return those of the first fold's least-squares fit of one target."""
+    model = fits[0].model
+    if (
+        not isinstance(model, LinearRegression)
+        or not hasattr(model, "coef_error_")
+        or model.pca
+        or len(model.coef_) > 1
+    ):
+        return {}
+    values, errors = np.append(model.intercept_, model.coef_), np.append(model.intercept_error_, model.coef_error_)
+    return {name: Estimate(*pair) for name, *pair in zip(["(intercept)", *names], values, errors, strict=True)}
 
 
 def _refuse_clashing_names(events: Events, models: list[str], config: Config) -> None:
@@ -94,7 +131,10 @@ def _summarise(each: list[Cancellation], log: Log) -> Cancellation | None:
 
 def _evaluate(name: str, fits: list[Fit], events: Events, config: Config) -> ModelResult:
     assert config.models is not None
-    of, test = partial(figures, events, is_bounded=fits[0].is_bounded), pooled([fit.test for fit in fits])
+    of, test = (
+        partial(figures, events, is_bounded=fits[0].is_bounded, surrogate=fits[0].surrogate),
+        pooled([fit.test for fit in fits]),
+    )
     parts = {
         "train": averaged([of(fit.train) for fit in fits]),
         "validation": of(pooled([fit.validation for fit in fits])),
@@ -104,7 +144,9 @@ def _evaluate(name: str, fits: list[Fit], events: Events, config: Config) -> Mod
     points = {sample: working_point(events, fits, number, config.significance) for sample, number in samples.items()}
     weights = [fit.model.weights_ / fit.model.weights_.sum() for fit in fits if isinstance(fit.model, Blend)]
     members = map(str, config.models[name].get("members") or ("mlp", "trees"))
-    boxes = [fit.model for fit in fits if isinstance(fit.model, CutsClassifier) and not fit.decorrelated]
+    boxes = [
+        fit.model for fit in fits if isinstance(fit.model, CutsClassifier) and not (fit.decorrelated or fit.model.pca)
+    ]
     names = Encoding(events.features, config.missing).expressions()
     selections = {
         sample: [
@@ -118,6 +160,7 @@ def _evaluate(name: str, fits: list[Fit], events: Events, config: Config) -> Mod
         config.models[name]["type"], fits, parts, overtraining.assess(events, fits, config.seed), points,
         sculpting.measure(events, test, config.missing) if samples else {},
         dict(zip(members, np.mean(weights, axis=0).tolist(), strict=True)) if weights else {}, selections,
+        _coefficients(fits, names),
     )  # fmt: skip
 
 

@@ -20,16 +20,27 @@ def divide(events: Events, config: Config, log: Log) -> tuple[Events, list[Fold]
     """
     config.split = _settled(config)
     is_default = config.features is None
-    events = screened(events, uninformative(events, config.missing), is_default, log)
+    events = _screened(events, uninformative(events, config.missing), is_default, log)
     folds, place = _folds(events, config)
     # With folds, every event is a training event.
     training = np.flatnonzero(events.w) if config.split.folds else folds[0].train
     leaks = giving_label_away(events, training, config.missing)
-    events = screened(events, leaks, is_default, log)
+    events = _screened(events, leaks, is_default, log)
     if leaks and is_default and events.ids is None:  # rows that are identical now must stay together
         folds, place = _folds(events, config)
-    config.features, config.exclude = {feature.name: feature.expression for feature in events.features}, []
+    _settle_features(events, config)
     return events, folds, place
+
+
+def with_informative_features(events: Events, config: Config, log: Log) -> Events:
+    """Settle the features of a job that has no label to give away."""
+    events = _screened(events, uninformative(events, config.missing), config.features is None, log)
+    _settle_features(events, config)
+    return events
+
+
+def _settle_features(events: Events, config: Config) -> None:
+    config.features, config.exclude = {feature.name: feature.expression for feature in events.features}, []
 
 
 def _settled(config: Config) -> Split:
@@ -44,7 +55,7 @@ def _settled(config: Config) -> Split:
     return Split(test=split.test or 0.25, validation=split.validation or 0.15)
 
 
-def screened(events: Events, reasons: dict[int, str], is_default: bool, log: Log) -> Events:
+def _screened(events: Events, reasons: dict[int, str], is_default: bool, log: Log) -> Events:
     """Drop default features for the given reasons. Features that the user named stay, with a warning."""
     for reason in dict.fromkeys(reasons.values()):
         names = [events.features[i].name for i, own in reasons.items() if own == reason]

@@ -63,7 +63,7 @@ class Events:
 
     @property
     def task(self) -> "Task":
-        return "regression" if self.targets else "binary" if len(self.classes) == 2 else "multiclass"
+        return "regression" if not self.classes else "binary" if len(self.classes) == 2 else "multiclass"
 
     def outputs(self, stem: str | None = None) -> list[str]:
         """Name the columns of scores: `score`, or `score_CLASS`, or the same with another stem."""

@@ -6,7 +6,9 @@ import numpy as np
 
 from heplearn import metrics
 from heplearn.arrays import Array
+from heplearn.learn.objectives import Objective
 from heplearn.metrics import Estimate
+from heplearn.metrics.classification import own_probability
 from heplearn.metrics.roc import auc_and_pulls
 from heplearn.metrics.weighted import quadrature
 from heplearn.study.events import Events
@@ -45,7 +47,7 @@ def _variance(y: Array, w: Array) -> Array:
     return np.where(variance > 0, variance, 1.0)
 
 
-def figures(events: Events, scored: Scored, is_bounded: bool) -> Figures:
+def figures(events: Events, scored: Scored, is_bounded: bool, surrogate: Objective | None = None) -> Figures:
     """`is_bounded` scores lie between 0 and 1, and the others divide two classes at 0."""
     y, w, scores = events.y[scored.rows], events.w[scored.rows], scored.scores
     value, pulls = shortfall(events, scored)
@@ -64,6 +66,10 @@ def figures(events: Events, scored: Scored, is_bounded: bool) -> Figures:
     predicted = scores.argmax(axis=1) if score.ndim == 2 else (score > (0.5 if is_bounded else 0)).astype(int)
     result = entries("auc", explained) | entries("accuracy", metrics.accuracy(y, predicted, w))
     result |= entries("balanced_accuracy", metrics.accuracy(y, predicted, w / np.bincount(y, w)[y]))
+    result |= entries("zero_one_loss", metrics.weighted_mean(predicted != y, w))
+    if surrogate:
+        bounds = -np.log2(own_probability(y, score)) if surrogate.name == "logistic" else surrogate.bound(scores, y)
+        result |= entries(f"{surrogate.name}_loss", metrics.weighted_mean(bounds, w))
     result["confusion"] = metrics.confusion_matrix(y, predicted, w, classes=len(events.classes))
     if events.task == "binary":
         roc = metrics.roc_curve(y, score, w)

@@ -10,6 +10,7 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError, context
 from heplearn.events.features import is_missing
 from heplearn.events.splits import Fold, stratified_parts
+from heplearn.learn.objectives import Objective
 from heplearn.models.base import Model
 from heplearn.models.blend import Blend
 from heplearn.models.decorrelation import decorrelated, overlap_factors
@@ -19,7 +20,7 @@ from heplearn.models.weights import Cancellation, pose
 from heplearn.parallel import run_jobs, threads
 from heplearn.program import Node, Program, Scorer, apply, inputs
 from heplearn.run.config import Config
-from heplearn.study.encoding import Encoding
+from heplearn.run.encoding import Encoding
 from heplearn.study.events import Events
 from heplearn.study.log import Log
 from heplearn.study.plans import Plan
@@ -63,6 +64,10 @@ class Fit(Learnt):
         return self.is_probability or self.decorrelated is not None
 
     @property
+    def surrogate(self) -> Objective | None:
+        return None if self.decorrelated else getattr(self.model, "surrogate", None)
+
+    @property
     def curve(self) -> Curve | None:
         return self.model.curve_ if self.model else None
 
@@ -80,13 +85,13 @@ class Fitter:
         self._table = self._encoding.table(events.x[:, : len(events.features)])
         self._seconds_share = 1.0
         self._fits: dict[tuple[str, int], Fit] = {}
-        self.cancellations: list[Cancellation] = []
+        self.cancellations: dict[int, Cancellation] = {}
 
     def fit(self, plans: dict[str, Plan]) -> dict[str, list[Fit]]:
         self._log.begin("Training", len(self._folds) * len(plans))
         numbers = range(len(self._folds))
         for wave in [numbers] if len(self._events) <= _MOST_EVENTS_AT_ONCE else [[k] for k in numbers]:
-            problems = dict(zip(wave, run_jobs([partial(self._pose, k) for k in wave]), strict=True))
+            problems = dict(zip(wave, run_jobs([partial(self.pose, k) for k in wave]), strict=True))
             self._seconds_share = min(threads(), len(wave)) / len(self._folds)
             for is_blend in (False, True):
                 names = [name for name, plan in plans.items() if bool(plan.members) == is_blend]
@@ -99,11 +104,11 @@ class Fitter:
     def _seed(self, k: int) -> int:
         return int(np.random.SeedSequence([self._config.seed, k]).generate_state(1)[0] >> 1)
 
-    def _pose(self, k: int) -> Problem:
+    def pose(self, k: int) -> Problem:
         fold, w = self._folds[k], self._events.w
         problem, cancellation = self._problem(k, fold.train, w[fold.train], w[fold.validation])
         if cancellation:
-            self.cancellations.append(cancellation)
+            self.cancellations[k] = cancellation
         return problem
 
     def _problem(self, k: int, rows: Array, w: Array, validation_w: Array) -> tuple[Problem, Cancellation | None]:
@@ -149,7 +154,13 @@ class Fitter:
         if self._config.log_target:  # the limit keeps a linear model's prediction finite, in float32 too
             output = apply("exp", apply("minimum", output, 80.0))
         is_classifier = problem.task != "regression"
-        return Learnt(model, *_with_scorer(output), is_classifier, problem.priors if is_classifier else None, tuned)
+        return Learnt(
+            model,
+            *_with_scorer(output),
+            is_classifier and model.gives_probability,
+            problem.priors if is_classifier else None,
+            tuned,
+        )
 
     def _learn_decorrelated(self, plan: Plan, k: int, problem: Problem) -> Learnt:
         """Some background is kept from training, for scores on training events would give biased quantiles."""
@@ -192,6 +203,6 @@ class Fitter:
         return Learnt(None, None, scorer, outside.gives_probability, outside.priors)
 
 
-def _with_scorer(output: Node) -> tuple[Program, Scorer]:
+def _with_scorer(output: Node) -> tuple[Program | None, Scorer]:
     program = Program.of(output)
-    return program, lambda x, rows: program.run(x[:, : program.width], rows)
+    return program if program.is_plain_data else None, lambda x, rows: program.run(x[:, : program.width], rows)

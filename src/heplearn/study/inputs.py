@@ -110,3 +110,18 @@ def permutation_importance(events: Events, fits: list[Fit], seed: int) -> dict[s
         feature.name: Estimate(value - base, quadrature(pulls - base_pulls))
         for feature, (value, pulls) in zip(events.features, shuffled, strict=True)
     }
+
+
+def score_grid(
+    events: Events, fits: dict[str, list[Fit]], missing: list[float]
+) -> tuple[Array, Array, dict[str, Array]] | None:
+    """For classes and two numeric features, return two axes and the first fold's scores over them."""
+    if not events.classes or len(events.inputs) != 2 or any(feature.categories for feature in events.features):
+        return None
+    columns = [present_values(events, some_rows(np.flatnonzero(events.w), 20_000), i, missing) for i in (0, 1)]
+    if not all(np.isfinite(column).any() and np.nanstd(column) > 0 for column in columns) or events.extra:
+        return None
+    ends = np.nanquantile(columns, [0.005, 0.995], axis=1) + 0.2 * np.outer([-1, 1], np.nanstd(columns, axis=1))
+    xs, ys = np.linspace(ends[0], ends[1], 100).T
+    points = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2).astype(np.float32)
+    return xs, ys, {name: own[0].scorer(points, None).reshape(100, 100, -1) for name, own in fits.items()}

@@ -137,7 +137,9 @@ class _Collector:
             selected = chunk if keep.all() else chunk[keep]
             arrays: dict[Any, Array] = {
                 "x": reader.matrix(selected),
-                "y": self._targets(one, selected) if one.targets else self._label_codes(one, chunk, keep),
+                "y": self._label_codes(one, chunk, keep)
+                if self._config.task == "classification"
+                else self._targets(one, selected),
                 "w": finite(one.weight, selected) * one.sample.scale,
                 "sample": np.full(len(selected), list(self._samples).index(one.sample.name), np.int32),
                 "file": np.full(len(selected), len(self._files) - 1, np.int32),
@@ -153,7 +155,7 @@ class _Collector:
         for target, values in zip(one.targets, targets, strict=True):
             if self._config.log_target:
                 target.refuse(values <= 0, chunk, values, "`log_target` needs positive targets: cut that event.")
-        return np.column_stack(targets)
+        return np.column_stack(targets) if targets else np.empty((len(chunk), 0))
 
     def _label_codes(self, one: _Bound, chunk: Chunk, keep: Array) -> Array:
         """Labels are read before the cut, so that a class which it removes can be named."""
@@ -175,7 +177,9 @@ class _Collector:
             raise InputError(
                 f"none of the {counted:,} events is left with a weight{cuts}. Check the cut and the weight."
             )
-        classes, y = ([], y) if config.target else self._labels.classes(y, w, config.signal, cuts, log)
+        classes, y = (
+            ([], y) if config.task != "classification" else self._labels.classes(y, w, config.signal, cuts, log)
+        )
         for number, (name, total) in enumerate(self._samples.items()):
             own = w[joined["sample"] == number]
             total.passed, total.negative = len(own), int(np.sum(own < 0))

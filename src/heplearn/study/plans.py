@@ -8,8 +8,9 @@ from sklearn.base import is_regressor
 
 from heplearn.errors import InputError, context, suggest
 from heplearn.models import registry
-from heplearn.models.base import Model, checked_options
+from heplearn.models.base import Model
 from heplearn.models.blend import Blend
+from heplearn.models.options import checked_options
 from heplearn.models.outside import weight_argument
 from heplearn.run.config import Config
 from heplearn.study.events import Events
@@ -66,7 +67,12 @@ def _from_options(spec: dict[str, Any], config: Config) -> Plan:
         raise InputError("`decorrelate` takes one spectator, as in `decorrelate: mass`.")
     estimator = registry.estimator_class(kind, config.is_regression)
     options, search = split_search(kind, estimator, options)
-    return Plan(kind, estimator(**checked_options(estimator, options)), search, decorrelate)
+    return Plan(
+        kind,
+        estimator(**checked_options(estimator, registry.CONFIG_DEFAULTS.get(kind, {}) | options)),
+        search,
+        decorrelate,
+    )
 
 
 def _find_members(blend: Plan, plans: dict[str, Plan], config: Config) -> list[str]:
@@ -76,7 +82,12 @@ def _find_members(blend: Plan, plans: dict[str, Plan], config: Config) -> list[s
         for name, plan in plans.items()
         if isinstance(plan.estimator, Model) and not (isinstance(plan.estimator, Blend) or plan.decorrelate)
     }
-    default = [name for kind in _BLENDED for name in [n for n, p in usable.items() if p.kind == kind] or [kind]]
+    default = [
+        name
+        for kind in _BLENDED
+        for name in [n for n, p in usable.items() if p.kind == kind and p.estimator.has_usual_loss] or [kind]
+    ]
+    usable = {name: plan for name, plan in usable.items() if blend.estimator.members or plan.estimator.has_usual_loss}
     names = [str(name) for name in blend.estimator.members or default]
     for name in names:
         if name not in (*usable, *_BLENDED):
@@ -111,5 +122,7 @@ def refuse_unfit(plans: dict[str, Plan], events: Events) -> None:
                 )
             if events.task != "binary" and (plan.decorrelate or plan.kind == "cuts"):
                 raise InputError("`cuts` and `decorrelate` need two classes. Name the signal with `signal`.")
+            if isinstance(plan.estimator, Blend) and plan.members and plan.estimator.pca:
+                raise InputError("give `pca` to the members of a blend, and not to the blend.")
             if plan.decorrelate in events.spectators and events.spectators[plan.decorrelate].dtype == object:
                 raise InputError(f"`decorrelate` needs numbers, and {plan.decorrelate!r} is text.")

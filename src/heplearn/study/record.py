@@ -9,9 +9,7 @@ import yaml
 
 from heplearn.run.config import Config
 from heplearn.run.provenance import write_provenance
-from heplearn.run.store import Trained, jsonable, write_json
-from heplearn.study.results import Results
-from heplearn.study.reweighting import Reweighting
+from heplearn.run.store import jsonable
 
 
 def config_text(config: Config) -> str:
@@ -31,9 +29,8 @@ def config_text(config: Config) -> str:
     )
 
 
-def write_run(results: Results | Reweighting, trained: Trained, folder: Path) -> None:
-    trained.save(folder)
+def write_run(results: Any, folder: Path) -> None:
+    results.trained().save(folder)
     (folder / "config.yaml").write_text(config_text(results.config), encoding="utf-8")
-    write_json(folder / "metrics.json", results.metrics())
     pq.write_table(results.score_table(), folder / "scores.parquet", use_dictionary=["sample", "file", "part", "label"])
     write_provenance(folder, [asdict(file) for file in results.events.files])

@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 
 from heplearn.arrays import Array
-from heplearn.events.splits import PART_NAMES, Fold, row_keys
+from heplearn.events.splits import PART_NAMES, TEST, Fold, row_keys
 from heplearn.metrics import Estimate
 from heplearn.models.weights import Cancellation
 from heplearn.run.config import Config
 from heplearn.run.store import StoredModel, Trained, jsonable
-from heplearn.study.events import Events, some_rows
+from heplearn.study.diagnosis import Diagnosis
+from heplearn.study.events import Events
 from heplearn.study.figures import Figures, entries, pooled
 from heplearn.study.fitting import Fit, Scored
 from heplearn.study.inputs import Gaps
 from heplearn.study.log import Log
 from heplearn.study.overtraining import Overtraining
+from heplearn.study.reference import reference_arrays
 from heplearn.study.sculpting import Sculpting
 from heplearn.study.working_point import WorkingPoint
-
-REFERENCE_EVENTS = 2000
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class ModelResult:
     sculpting: dict[str, Sculpting]
     shares: dict[str, float]
     selections: dict[str, list[str]]
+    coefficients: dict[str, Estimate]
 
     @property
     def decorrelated(self) -> str | None:
@@ -56,7 +57,8 @@ class ModelResult:
 @dataclass(frozen=True)
 class Results:
     """`best` is chosen on all validation events. `fold_choices` are those of each fold on its own
-    validation events, and `chosen_figures` are the test figures that follow from them.
+    validation events, and `chosen_figures` are the test figures that follow from them. With two features,
+    `grid` has their axes and each model's scores over them.
     """
 
     config: Config
@@ -71,6 +73,8 @@ class Results:
     correlations: dict[str, Array]
     gaps: dict[str, Gaps]
     cancellation: Cancellation | None
+    diagnoses: dict[str, Diagnosis]
+    grid: tuple[Array, Array, dict[str, Array]] | None
     log: Log
 
     def class_sums(self) -> dict[str, dict[str, float]]:
@@ -90,19 +94,25 @@ class Results:
         }
 
     def metrics(self) -> dict[str, Any]:
-        result: dict[str, Any] = jsonable({
-            "best": self.best,
-            "task": self.events.task,
-            "samples": {name: asdict(total) for name, total in self.events.samples.items()},
-            "classes": self.class_sums(),
-            "models": {name: _model_metrics(model) for name, model in self.models.items()},
-            "selection": {"fold_choices": self.fold_choices, "test": self.chosen_figures},
-            "features": [feature.name for feature in self.events.features],
-            "missing": {name: asdict(gaps) for name, gaps in self.gaps.items()},
-            "importance": {name: estimate._asdict() for name, estimate in self.importance.items()},
-            "negative_weights": self.cancellation and asdict(self.cancellation),
-            **self.log.as_metrics(),
-        })  # fmt: skip
+        result: dict[str, Any] = jsonable(
+            {
+                "best": self.best,
+                "task": self.events.task,
+                "samples": {name: asdict(total) for name, total in self.events.samples.items()},
+                "classes": self.class_sums(),
+                "models": {name: _model_metrics(model) for name, model in self.models.items()},
+                "selection": {"fold_choices": self.fold_choices, "test": self.chosen_figures},
+                "features": [feature.name for feature in self.events.features],
+                "missing": {name: asdict(gaps) for name, gaps in self.gaps.items()},
+                "importance": {name: estimate._asdict() for name, estimate in self.importance.items()},
+                "negative_weights": self.cancellation and asdict(self.cancellation),
+                "diagnosis": {
+                    name: {"advice": own.advice, **(own.split._asdict() if own.split else {})}
+                    for name, own in self.diagnoses.items()
+                },
+                **self.log.as_metrics(),
+            }
+        )
         return result
 
     def score_table(self) -> Any:
@@ -128,9 +138,7 @@ class Results:
 
     def trained(self) -> Trained:
         config, events = self.config, self.events
-        arrays = {
-            "reference": events.x[some_rows(np.concatenate([fold.test for fold in self.folds]), REFERENCE_EVENTS)]
-        }
+        arrays = reference_arrays(events, np.full(len(events), bool(config.split.folds)) | (self.place == TEST))
         if not config.split.folds:
             arrays["seen"] = np.unique(
                 row_keys(events.x[:, : len(events.features)])[np.append(self.folds[0].train, self.folds[0].validation)]
@@ -138,7 +146,8 @@ class Results:
         models = {name: self._stored(model) for name, model in self.models.items()}
         return Trained(
             events.task, events.classes, events.outputs(), events.inputs, config.missing, config.cut,
-            config.event_id, config.split.folds, self.best, models, arrays, len(events.features),
+            config.event_id, config.split.folds, self.best, models, arrays, len(events.features), config.spectators,
+            {sample.name: sample.weight or config.weight or "1" for sample in config.samples},
         )  # fmt: skip
 
     def _stored(self, model: ModelResult) -> StoredModel:
@@ -150,8 +159,13 @@ class Results:
     def meaning(self, model: ModelResult) -> str:
         events = self.events
         if events.targets:
-            mean = "geometric mean" if self.config.log_target else "mean"
-            return f"the expected value ({mean}) of {', '.join(events.targets)}"
+            own = model.fits[0].model
+            names = {"squared": "geometric mean" if self.config.log_target else "mean", "absolute": "median"}
+            names |= {"quantile": f"{getattr(own, 'quantile', 0):g} quantile"}
+            return (
+                f"the {names.get(getattr(own, 'loss', 'squared'), 'best estimate, by its loss,')} of "
+                f"{', '.join(events.targets)}"
+            )
         if model.decorrelated:
             return f"the share of the background at the same {model.decorrelated} that scores lower; not a probability"
         if not model.fits[0].is_probability:
@@ -184,7 +198,7 @@ def event_columns(events: Events) -> dict[str, Any]:
     columns |= {"entry": events.entry} | ({} if events.ids is None else {"id": events.ids})
     if events.targets:
         columns |= zip(events.outputs("target"), events.y.T, strict=True)
-    else:
+    elif events.classes:
         columns["label"] = events.y if events.task == "binary" else _named(events.y, events.classes)
     return columns | {"weight": events.w}
 
@@ -204,6 +218,7 @@ def _model_metrics(model: ModelResult) -> dict[str, Any]:
         "cuts": points,
         "sculpting": {name: asdict(own) for name, own in model.sculpting.items()},
         "members": model.shares,
+        "coefficients": {name: estimate._asdict() for name, estimate in model.coefficients.items()},
         "selections": model.selections,
         "tuned": [fit.tuned.options for fit in model.fits if fit.tuned],
     }

@@ -17,16 +17,15 @@ from heplearn.models.reweighter import Reweighter
 from heplearn.models.two_sample import classifier_test
 from heplearn.parallel import run_jobs
 from heplearn.run.config import Config
+from heplearn.run.encoding import Encoding
 from heplearn.run.store import StoredModel, Trained, jsonable
-from heplearn.study.dividing import screened
-from heplearn.study.encoding import Encoding
+from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events, some_rows
 from heplearn.study.figures import entries
 from heplearn.study.inputs import present_values
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
-from heplearn.study.results import REFERENCE_EVENTS, event_columns
-from heplearn.study.screening import uninformative
+from heplearn.study.results import event_columns
 
 NAME = "reweight"
 MEANING = "the factor on the event's weight that makes the source look like the reference; the source's yield is kept"
@@ -79,7 +78,7 @@ class Reweighting:
 
     def trained(self) -> Trained:
         config, events = self.config, self.events
-        arrays = {"reference": events.x[some_rows(np.flatnonzero(events.y == 0), REFERENCE_EVENTS)]}
+        arrays = {"reference": events.x[some_rows(np.flatnonzero(events.y == 0), 2000)]}
         return Trained(
             "reweighting",
             [],
@@ -96,9 +95,7 @@ class Reweighting:
 
 
 def conduct_reweighting(config: Config, folder: Path, log: Log) -> Reweighting:
-    events = load_events(config, folder, log)
-    events = screened(events, uninformative(events, config.missing), config.features is None, log)
-    config.features, config.exclude = {feature.name: feature.expression for feature in events.features}, []
+    events = with_informative_features(load_events(config, folder, log), config, log)
     encoding, reweighter = Encoding(events.features, config.missing), Reweighter(random_state=config.seed)
     log.begin("Training", reweighter.folds)
     start = time.perf_counter()

@@ -9,13 +9,12 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 import heplearn
 from heplearn.errors import Diverged, InputError
-from heplearn.models.base import Model, checked_options
-from heplearn.models.calibration import loss_and_slope
+from heplearn.models.base import Model
+from heplearn.models.options import checked_options
 from heplearn.models.problem import Problem
 from heplearn.outputs import new_file
 from heplearn.run.config import Section, validated
@@ -72,6 +71,7 @@ _SPACES: dict[str, dict[str, Range | list[Any]]] = {
         "weight_decay": _between(0.003, 1.0),
         "dropout": _between(0.01, 0.4, log=False),
     },
+    "linear": {"l2": _between(0.01, 1000.0), "ridge": _between(0.001, 1000.0)},
     "fisher": {"shrinkage": _between(1e-6, 1.0)},
     "likelihood": {"whiten": [False, True], "smoothing": _between(0.2, 5.0)},
 }
@@ -91,7 +91,11 @@ def split_search(kind: str, estimator: type, options: dict[str, Any]) -> tuple[d
     if search.is_grid and not (space and all(isinstance(values, list) for values in space.values())):
         search.trials = _DEFAULT_TRIALS
     if not search.is_grid and not search.space:
-        space = {name: values for name, values in _SPACES.get(kind, {}).items() if name not in fixed} | space
+        space = {
+            name: values
+            for name, values in _SPACES.get(kind, {}).items()
+            if name not in fixed and hasattr(estimator, name)
+        } | space
     if not space:
         raise InputError("there is nothing to tune. Give `tune` a `space`.")
     search.space = {name: _checked(estimator, name, values) for name, values in space.items()}
@@ -281,17 +285,10 @@ class Tuner:
         model, loss = None, None
         try:
             model = self._fit(self._options(drawn), watch)
-            loss = self._loss(model)
+            loss = model.mean_loss(self._problem)
         except (_Pruned, Diverged):
             pass
         return model, Trial(drawn, loss, list(checkpoints.items()), time.perf_counter() - start)
-
-    def _loss(self, model: Model) -> float:
-        problem = self._problem
-        events = (problem.with_targets(*problem.target_scale()) if problem.task == "regression" else problem).validation
-        assert events is not None
-        losses = loss_and_slope(model.learnt_.run(events.table, events.rows), events.y, problem.task)[0]
-        return float(np.average(losses, weights=events.w))
 
 
 def _best(trials: list[Trial]) -> Trial:

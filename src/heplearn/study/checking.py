@@ -1,0 +1,241 @@
+"""Tests whether new events look like those that a run was trained on."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr
+
+from heplearn import metrics
+from heplearn.arrays import Array
+from heplearn.errors import InputError, suggest
+from heplearn.events.expression import Expression
+from heplearn.events.features import FeatureReader, is_missing
+from heplearn.events.formats import open_sources
+from heplearn.events.select import chunks_for, event_ids, finite, passing
+from heplearn.events.source import Source
+from heplearn.metrics import Estimate
+from heplearn.metrics.shift import Shift, shift_test
+from heplearn.models.two_sample import classifier_test
+from heplearn.run.encoding import Encoding
+from heplearn.run.store import Trained, jsonable
+from heplearn.study.columns import refuse_unused_weights
+from heplearn.study.log import Log
+
+ALARM_LEVEL = 0.05
+# How the level is shared out; the rest is a margin for the tests' approximations.
+_FEATURES_SHARE, _SCORE_SHARE, _CLASSIFIER_SHARE = 0.6, 0.1, 0.2
+_MOST_EVENTS = 100_000
+_FEWEST_EVENTS = 30
+
+
+@dataclass(frozen=True)
+class Side:
+    """Raw features, weights and scores. A score is NaN for an event that its model was trained on."""
+
+    x: Array
+    w: Array
+    scores: Array
+
+    def column(self, i: int, trained: Trained) -> Array:
+        values = self.x[:, i].astype(np.float64)
+        return np.where(is_missing(values, () if trained.features[i].categories else trained.missing), np.nan, values)
+
+
+@dataclass(frozen=True)
+class Check:
+    """`features` are ranked, the one that moved most surely first. Each p-value is that of one test alone."""
+
+    trained: Trained
+    against: str
+    reference: Side
+    new: Side
+    features: dict[str, Shift]
+    scores: dict[str, Shift]
+    auc: Estimate
+    log: Log
+
+    @property
+    def moved(self) -> list[str]:
+        level = ALARM_LEVEL * _FEATURES_SHARE / len(self.features)
+        return [name for name, shift in self.features.items() if shift.pvalue < level]
+
+    @property
+    def auc_pvalue(self) -> float:
+        return float(ndtr((0.5 - self.auc.value) / max(self.auc.error, 1e-9)))
+
+    @property
+    def pvalue(self) -> float:
+        """Of all tests together, by Bonferroni's rule."""
+        families = ((self.features, _FEATURES_SHARE), (self.scores, _SCORE_SHARE))
+        each = [shift.pvalue * len(shifts) / share for shifts, share in families for shift in shifts.values()]
+        return float(np.nanmin([1.0, self.auc_pvalue / _CLASSIFIER_SHARE, *each]))
+
+    @property
+    def shifted(self) -> bool:
+        return self.pvalue < ALARM_LEVEL
+
+    def metrics(self) -> dict[str, Any]:
+        return jsonable(
+            {"shifted": self.shifted, "pvalue": self.pvalue, "against": self.against, "moved": self.moved}
+            | {"events": {"reference": len(self.reference.w), "new": len(self.new.w)}}
+            | {
+                key: {name: shift._asdict() for name, shift in getattr(self, key).items()}
+                for key in ("features", "scores")
+            }
+            | {"classifier": {"auc": self.auc.value, "auc_error": self.auc.error, "pvalue": self.auc_pvalue}}
+        )
+
+
+def conduct_check(
+    trained: Trained, sources: Sequence[Source], against: str | None, cut: str | None, weight: str | None, log: Log
+) -> Check:
+    if "weight" not in trained.arrays:
+        raise InputError("this run keeps no training events to check against.")
+    rows = np.flatnonzero(_chosen(trained, against) & _in_region(trained, cut))
+    stored = trained.arrays
+    reference = _side(
+        trained,
+        stored["reference"][rows],
+        stored["weight"][rows],
+        stored["ids"][rows] if trained.folds else None,
+        stored["held_out"][rows],
+        "the run's reference events",
+    )
+    log.begin("Reading")
+    weights = {list(trained.sample_weights.values())[k] for k in np.unique(stored["sample"][rows])}
+    x, w, ids = _some_events(trained, sources, cut, weight or _study_weight(weights, sources, trained, log))
+    new = _side(trained, x, w, ids, ~trained.was_seen(x), "the new events")
+    log.begin("Comparing")
+    features = {
+        feature.name: shift_test(
+            reference.column(i, trained), new.column(i, trained), reference.w, new.w, bool(feature.categories)
+        )
+        for i, feature in enumerate(trained.features[: trained.keyed])
+    }
+    fresh = [np.isfinite(side.scores[:, 0]) for side in (reference, new)]
+    scores = {
+        name: shift_test(reference.scores[fresh[0], k], new.scores[fresh[1], k], reference.w[fresh[0]], new.w[fresh[1]])
+        for k, name in enumerate(trained.outputs)
+        if min(reference.w[fresh[0]].sum(), new.w[fresh[1]].sum()) > 0
+    }
+    both = Encoding(trained.features[: trained.keyed], trained.missing).program.run(
+        np.vstack([reference.x, new.x])[:, : trained.keyed]
+    )
+    is_new = np.repeat([0, 1], [len(reference.w), len(new.w)])
+    auc = classifier_test(both, is_new, np.append(reference.w / reference.w.mean(), new.w / new.w.mean()), 0)
+    ranked = dict(sorted(features.items(), key=lambda item: (item[1].pvalue, -item[1].distance)))
+    return Check(trained, against or "all events", reference, new, ranked, scores, auc, log)
+
+
+def _side(trained: Trained, x: Array, w: Array, ids: Array | None, is_fresh: Array, what: str) -> Side:
+    if w.sum() <= 0 or metrics.effective_size(w) < _FEWEST_EVENTS:
+        raise InputError(
+            f"{what} are too few to compare: {len(w):,} pass the cuts, and {_FEWEST_EVENTS} effective ones are needed."
+        )
+    model = trained.model(None)
+    return Side(x, w, np.where(is_fresh[:, None], model.score(x[:, : model.inputs], ids), np.nan))
+
+
+def _chosen(trained: Trained, against: str | None) -> Array:
+    if against is None:
+        return np.ones(len(trained.arrays["weight"]), bool)
+    for key, names in (("label", trained.classes), ("sample", list(trained.sample_weights))):
+        if against in names:
+            return trained.arrays[key] == names.index(against)
+    if against in ("background", "signal") and trained.task == "binary":
+        return trained.arrays["label"] == (against == "signal")
+    raise InputError(
+        f"the run has no class or sample {against!r}. {suggest(against, [*trained.classes, *trained.sample_weights])}"
+    )
+
+
+def _in_region(trained: Trained, cut: str | None) -> Array:
+    """Apply a cut to the reference events, which have only their features and spectators."""
+    if not cut:
+        return np.ones(len(trained.arrays["weight"]), bool)
+    (source,) = open_sources(
+        _named(
+            trained,
+            trained.arrays["reference"],
+            [trained.arrays[f"spectator{i}"] for i in range(len(trained.spectators))],
+        )
+    )
+    try:
+        region = Expression(cut, source, "cut")
+    except InputError as error:
+        cause = str(error).partition(": ")[2]
+        raise InputError(
+            f"{cause} The cut must hold for the run's events too, so it can use only the names of features "
+            "and spectators."
+        ) from None
+    return np.concatenate([region.passes(chunk) for chunk in chunks_for(source, [region])])
+
+
+def _named(trained: Trained, x: Array, spectators: Sequence[Array]) -> dict[str, Array]:
+    columns = {}
+    for feature, values in zip(trained.features, x.T, strict=False):
+        words = np.array([*(feature.categories or ()), ""], object)
+        columns[feature.name] = words[np.nan_to_num(values, nan=-1).astype(int)] if feature.categories else values
+    return columns | dict(zip(trained.spectators, spectators, strict=False))
+
+
+def _study_weight(weights: set[str], sources: Sequence[Source], trained: Trained, log: Log) -> str:
+    """Use the reference events' own weight expression if the new files can, as simulation can and data cannot."""
+    try:
+        (text,) = weights
+        if all([Expression(text, source).columns for source in sources]):  # noqa: C419
+            log.note(f"The new events are weighted by {text!r}, as in the study; --weight gives another weight.")
+            return text
+    except ValueError:
+        pass
+    if weights != {"1"}:
+        refuse_unused_weights("new", sources, {feature.expression: "a feature" for feature in trained.features})
+    return "1"
+
+
+def _some_events(
+    trained: Trained, sources: Sequence[Source], cut: str | None, weight: str
+) -> tuple[Array, Array, Array]:
+    """Return features, weights and ids of the selected events, or of a random choice of them if they are many."""
+    rng, held = np.random.default_rng(0), list[Array]()
+    for piece in _selected(trained, sources, cut, weight):
+        arrays = [*piece, rng.random(len(piece[1]))]
+        held = [np.concatenate(pair) for pair in zip(held, arrays, strict=True)] if held else arrays
+        if len(held[-1]) > _MOST_EVENTS:
+            lucky = np.sort(np.argpartition(held[-1], _MOST_EVENTS)[:_MOST_EVENTS])
+            held = [array[lucky] for array in held]
+    return held[0], held[1], held[2]
+
+
+def _selected(
+    trained: Trained, sources: Sequence[Source], cut: str | None, weight: str
+) -> Iterator[tuple[Array, Array, Array]]:
+    for source in sources:
+        features = FeatureReader(
+            trained.features[: max(trained.model(None).inputs, trained.keyed)], source, trained.missing
+        )
+        weigh, study_cut = (
+            Expression(weight, source, "weight"),
+            Expression(trained.cut, source, "cut") if trained.cut else None,
+        )
+        event_id = Expression(str(trained.event_id), source, "event id") if trained.folds else None
+        named = {
+            name: Expression(text, source, "spectator")
+            for name, text in trained.spectators.items()
+            if cut and name in cut
+        }
+        for chunk in chunks_for(source, [*features.expressions, weigh, study_cut, event_id, *named.values()]):
+            chunk = chunk[passing(chunk, [study_cut])]
+            x = features.matrix(chunk)
+            if cut:
+                (table,) = open_sources(
+                    _named(trained, x, []) | {name: one.scalars(chunk) for name, one in named.items()}
+                )
+                region = Expression(cut, table, "cut")
+                inside = np.concatenate([region.passes(part) for part in chunks_for(table, [region])])
+                chunk, x = chunk[inside], x[inside]
+            w = finite(weigh, chunk)
+            ids = event_ids(event_id, chunk) if event_id else np.zeros(len(w), np.uint64)
+            yield x[w != 0], w[w != 0], ids[w != 0]

@@ -1,0 +1,130 @@
+"""Looks for structure in unlabelled events: principal components and clusters."""
+
+import warnings
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import silhouette_score
+from sklearn.mixture import GaussianMixture
+
+from heplearn.arrays import Array
+from heplearn.errors import InputError
+from heplearn.models.pca import PCA
+from heplearn.models.problem import Part
+from heplearn.models.weights import pose
+from heplearn.program import Program, inputs
+from heplearn.run.config import Config
+from heplearn.run.encoding import Encoding
+from heplearn.run.store import jsonable
+from heplearn.study.dividing import with_informative_features
+from heplearn.study.events import Events
+from heplearn.study.inputs import correlations
+from heplearn.study.loading import load_events
+from heplearn.study.log import Log
+from heplearn.study.results import event_columns
+
+MOST_CLUSTERS = 10
+_KEPT_VARIANCE, _MOST_COMPONENTS = 0.99, 30
+_EVENTS_TO_CHOOSE, _EVENTS_TO_FIT = 4000, 100_000
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Clusters are numbered from the heaviest. `quality` is the criterion for each number that was tried."""
+
+    labels: Array
+    count: int
+    quality: dict[int, float]
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """`clusterings` has "kmeans", judged by its silhouette, and "mixture", judged by its BIC."""
+
+    config: Config
+    events: Events
+    columns: list[str]
+    pca: PCA
+    components: Array
+    correlation: Array
+    clusterings: dict[str, Clustering]
+    log: Log
+
+    def metrics(self) -> dict[str, Any]:
+        return jsonable(
+            {"samples": {name: asdict(total) for name, total in self.events.samples.items()}, "columns": self.columns}
+            | {"explained_variance_ratio": self.pca.explained_variance_ratio_, "components": self.pca.components_}
+            | {
+                name: {"clusters": own.count, "quality": {str(k): q for k, q in own.quality.items()}}
+                for name, own in self.clusterings.items()
+            }
+            | self.log.as_metrics()
+        )
+
+    def table(self) -> Any:
+        import pyarrow as pa
+
+        columns = event_columns(self.events) | self.events.spectators
+        columns |= {name: own.labels for name, own in self.clusterings.items()}
+        return pa.table(columns | {f"pc{i}": values for i, values in enumerate(self.components.T, 1)})
+
+
+def conduct_exploration(config: Config, folder: Path, clusters: int | None, log: Log) -> Exploration:
+    events = with_informative_features(load_events(config, folder, log), config, log)
+    encoding, rows = Encoding(events.features, config.missing), np.flatnonzero(events.w)
+    if len(rows) < max(10, 2 * (clusters or 0)) or (clusters is not None and clusters < 1):
+        raise InputError(f"{len(rows)} events cannot be split into {clusters or 'several'} clusters.")
+    log.begin("Finding components and clusters")
+    signed = Part(encoding.table(events.x), rows, np.zeros(len(rows), np.int8), events.w[rows])
+    pca = PCA(standardise=True).learn(signed)
+    kept = min(int(np.searchsorted(np.cumsum(pca.explained_variance_ratio_), _KEPT_VARIANCE)) + 1, _MOST_COMPONENTS)
+    projection = pca.node(inputs(pca.n_features_in_)).take(range(min(max(kept, 3), pca.n_features_in_)))
+    components = Program.of(projection).run(signed.table).astype(np.float32)
+    positive = pose("binary", 1, signed, None, balance=False, seed=config.seed)[0].train.sample(_EVENTS_TO_FIT)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        found = _cluster(components, positive, clusters, config.seed)
+    (correlation,) = correlations(events, config.missing, log).values()
+    clusterings = {name: _by_weight(*own, events.w) for name, own in found.items()}
+    return Exploration(config, events, encoding.expressions(), pca, components, correlation, clusterings, log)
+
+
+def _cluster(points: Array, events: Part, count: int | None, seed: int) -> dict[str, tuple[Array, dict[int, float]]]:
+    x, rng = points[events.rows].astype(np.float64), np.random.default_rng(seed)
+    # Mixtures and silhouettes take no weights, so they get events drawn by weight, none twice.
+    drawn = rng.permutation(x[rng.random(len(x)) * np.quantile(events.w, 0.99) < events.w])
+    drawn = drawn if len(drawn) >= 2 * MOST_CLUSTERS else x
+    few, most = (
+        drawn[:_EVENTS_TO_CHOOSE],
+        min(MOST_CLUSTERS, len(np.unique(drawn[:_EVENTS_TO_CHOOSE], axis=0)), len(drawn) // 5),
+    )
+
+    def k_means(k: int) -> KMeans:
+        return KMeans(k, n_init=4, random_state=seed)
+
+    def mixture(k: int) -> GaussianMixture:  # the floor keeps a component from collapsing onto a discrete value
+        return GaussianMixture(k, reg_covar=1e-3, n_init=2, random_state=seed)
+
+    silhouettes = {
+        k: silhouette_score(few, k_means(k).fit_predict(few))
+        for k in ([count] if count else range(2, most + 1))
+        if 1 < k <= most
+    }
+    criteria = {k: mixture(k).fit(few).bic(few) for k in ([] if count else range(1, most + 1))}
+    means = k_means(count or max(silhouettes, key=silhouettes.__getitem__, default=1)).fit(x, sample_weight=events.w)
+    mixed = mixture(count or min(criteria, key=criteria.__getitem__, default=1)).fit(drawn[:20_000])
+
+    def labels(model: Any) -> Array:
+        return np.concatenate(
+            [model.predict(block.astype(np.float64)) for block in np.array_split(points, len(points) // 50_000 + 1)]
+        )
+
+    return {"kmeans": (labels(means), silhouettes), "mixture": (labels(mixed), criteria)}
+
+
+def _by_weight(labels: Array, quality: dict[int, float], w: Array) -> Clustering:
+    used, labels = np.unique(labels, return_inverse=True)
+    return Clustering(np.argsort(np.argsort(-np.bincount(labels, w)))[labels].astype(np.int32), len(used), quality)

@@ -1,0 +1,33 @@
+"""The events that a run keeps, to check exports and new events against."""
+
+import numpy as np
+
+from heplearn.arrays import Array
+from heplearn.study.events import Events
+
+_MOST_VALUES = 3_000_000
+_FEWEST, _MOST = 20_000, 100_000
+
+
+def reference_arrays(events: Events, held_out: Array) -> dict[str, Array]:
+    """Return some events in random order, with weights that keep the yield of each class of each sample.
+
+    Small samples are kept whole, and large ones share the remaining room.
+    """
+    rng, room = np.random.default_rng(0), int(np.clip(_MOST_VALUES // max(events.x.shape[1], 1), _FEWEST, _MOST))
+    labels = events.y if events.classes else np.zeros(len(events), np.int16)
+    used = np.flatnonzero(events.w)
+    _, stratum, sizes = np.unique(
+        events.sample[used] * np.int64(labels.max() + 1) + labels[used], return_inverse=True, return_counts=True
+    )
+    ordered = np.sort(sizes)
+    fair_shares = (room - np.cumsum(ordered) + ordered) / np.arange(len(sizes), 0, -1)
+    chance = np.minimum(fair_shares.max() / sizes, 1)[stratum]
+    kept = rng.permutation(np.flatnonzero(rng.random(len(used)) < chance))
+    rows = used[kept]
+    arrays = {"reference": events.x[rows], "weight": events.w[rows] / chance[kept], "label": labels[rows]}
+    arrays |= {"sample": events.sample[rows], "held_out": held_out[rows]}
+    arrays |= {} if events.ids is None else {"ids": events.ids[rows]}
+    for i, values in enumerate(events.spectators.values()):
+        arrays[f"spectator{i}"] = values[rows].astype(str) if values.dtype == object else values[rows]
+    return arrays
