@@ -10,7 +10,7 @@ from conftest import command, gaussians, study
 from numpy.testing import assert_allclose
 
 import heplearn as hl
-from heplearn.export import onnx_file
+from heplearn.export import onnx_graph
 
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
 HOSTILE = 'a "b" */ /* ??/\n#error \\'
@@ -145,7 +145,7 @@ def test_two_headers_live_in_one_threaded_program_and_names_stay_text(tmp_path):
 
 
 def test_an_export_that_disagrees_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setitem(onnx_file._OPERATORS, "sigmoid", "Tanh")
+    monkeypatch.setitem(onnx_graph.OPERATORS, "sigmoid", "Tanh")
     with pytest.raises(hl.InputError, match="Nothing was written"):
         study(gaussians()).export(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

@@ -9,7 +9,9 @@ from typing import Any
 
 from heplearn.errors import InputError, listing
 from heplearn.events.formats import open_sources
+from heplearn.events.joined import join_hits
 from heplearn.events.select import as_frame, concatenate, read_columns
+from heplearn.events.source import Source
 from heplearn.events.write import write_table
 from heplearn.outputs import new_folder
 from heplearn.run.provenance import write_provenance
@@ -61,13 +63,14 @@ class Run:
         *,
         keep: Sequence[str] = (),
         tree: str | None = None,
+        hits: Any = None,
         cut: str | None = None,
         chunk_size: int | None = None,
         novelty: bool = False,
     ) -> Any:
         """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index."""
         chunks = list(
-            score_chunks(self._trained, open_sources(events, tree), model, _listed(keep), cut, chunk_size, novelty)
+            score_chunks(self._trained, self._open(events, tree, hits), model, _listed(keep), cut, chunk_size, novelty)
         )
         frame = as_frame({name: concatenate(name, [chunk[name] for chunk in chunks]) for name in chunks[0]})
         if hasattr(events, "iloc") and hasattr(frame, "iloc"):
@@ -82,13 +85,14 @@ class Run:
         *,
         keep: Sequence[str] = (),
         tree: str | None = None,
+        hits: Any = None,
         cut: str | None = None,
         chunk_size: int | None = None,
         novelty: bool = False,
         overwrite: bool = False,
     ) -> int:
         """Score files into `out`, a chunk at a time, and return the number of rows."""
-        sources, path = open_sources(events, tree), Path(out)
+        sources, path = self._open(events, tree, hits), Path(out)
         if path.exists() and any(source.path and source.path.samefile(path) for source in sources):
             raise InputError(f"{path} is one of the input files. Write the scores to a new file.")
         chunks = score_chunks(self._trained, sources, model, _listed(keep), cut, chunk_size, novelty)
@@ -109,6 +113,7 @@ class Run:
         cut: str | None = None,
         weight: str | None = None,
         tree: str | None = None,
+        hits: Any = None,
         overwrite: bool = False,
         verbose: bool = True,
     ) -> dict[str, Any]:
@@ -116,8 +121,14 @@ class Run:
         from heplearn.report import check_page
         from heplearn.study.checking import conduct_check
 
-        work = partial(conduct_check, self._trained, open_sources(events, tree), against, cut, weight)
+        work = partial(conduct_check, self._trained, self._open(events, tree, hits), against, cut, weight)
         return _reported(work, check_page, out, overwrite, verbose, REPORT_FILES).metrics()
+
+    def _open(self, events: Any, tree: str | None, hits: Any) -> list[Source]:
+        sources, key = open_sources(events, tree), self._trained.hit_key
+        if hits is not None and not key:
+            raise InputError("this run was not trained with a table of hits.")
+        return sources if hits is None or not key else join_hits(sources, open_sources(hits), key)
 
     def meaning(self, model: str | None = None) -> str:
         """Say what a model's score is."""

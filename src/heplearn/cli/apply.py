@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import heplearn
-from heplearn.cli.options import Files, ModelName, Overwrite, RunFolder, Tree, split_list
+from heplearn.cli.options import Files, Hits, ModelName, Overwrite, RunFolder, Tree, split_list
 
 
 def apply(
@@ -14,6 +14,7 @@ def apply(
     model: ModelName = None,
     keep: Annotated[list[str] | None, Option(help="Columns or expressions to copy to the output.")] = None,
     tree: Tree = None,
+    hits: Hits = None,
     cut: Annotated[str | None, Option(help="The cut that sets `passed`, in place of the study's.")] = None,
     novelty: Annotated[bool, Option("--novelty", help="Add a p-value for being like the training events.")] = False,
     overwrite: Overwrite = False,
@@ -21,6 +22,14 @@ def apply(
     """Score event files: one row out for each row in, in order."""
     loaded = heplearn.load(run)
     rows = loaded.apply(
-        files, out, model, keep=split_list(keep), tree=tree, cut=cut, novelty=novelty, overwrite=overwrite
+        files,
+        out,
+        model,
+        keep=split_list(keep),
+        tree=tree,
+        hits=hits or None,
+        cut=cut,
+        novelty=novelty,
+        overwrite=overwrite,
     )
     print(f"Scored {rows:,} events with {model or loaded.best}: {out}")

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 import heplearn
-from heplearn.cli.options import Files, FolderOut, Overwrite, RunFolder, Tree, Weight
+from heplearn.cli.options import Files, FolderOut, Hits, Overwrite, RunFolder, Tree, Weight
 
 SHIFTED = 3
 
@@ -16,11 +16,12 @@ def check(
     cut: Annotated[str | None, Option(help="A region, in the names of features and spectators.")] = None,
     weight: Weight = None,
     tree: Tree = None,
+    hits: Hits = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Test whether events look like the training events. The exit code is 3 if they do not."""
     found = heplearn.load(run).check(
-        files, out, against=against, cut=cut, weight=weight, tree=tree, overwrite=overwrite
+        files, out, against=against, cut=cut, weight=weight, tree=tree, hits=hits or None, overwrite=overwrite
     )
     print(f"Report: {out / 'report.html'}")
     if found["shifted"]:

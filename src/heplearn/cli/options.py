@@ -13,6 +13,7 @@ ModelName = Annotated[str | None, Option("--model", help="The model to use, in p
 RunOut = Annotated[Path, Option("--out", "-o", metavar="RUN", help="The folder to write the run to.")]
 FolderOut = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write.")]
 Weight = Annotated[str | None, Option(help="The event weight; 1 for none.")]
+Hits = Annotated[list[str] | None, Option(help="Tables of hits to join to the events, as in training.")]
 Features = Annotated[list[str] | None, Option(help="Columns or expressions, separated by commas.")]
 Exclude = Annotated[list[str] | None, Option(help="Columns or patterns to leave out of the default features.")]
 Spectators = Annotated[list[str] | None, Option(help="Columns to carry along and not train on.")]

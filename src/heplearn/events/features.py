@@ -8,6 +8,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.expression import Expression
+from heplearn.events.objects import Data, Layout, object_reader
 from heplearn.events.source import Chunk, Source, is_text
 
 MOST_CATEGORIES = 200
@@ -15,12 +16,16 @@ MOST_CATEGORIES = 200
 
 @dataclass
 class Feature:
-    """An input. Text is fed to models as its position in `categories`. `is_column` if it is no formula."""
+    """An input. Text is fed to models as its position in `categories`. `is_column` if it is no formula.
+
+    A summary has no expression: it is computed from the event's image or particles.
+    """
 
     name: str
     expression: str
     categories: list[str] | None = None
     is_column: bool = False
+    is_summary: bool = False
 
 
 def category_key(text: str) -> str:
@@ -60,6 +65,7 @@ class FeatureReader:
         source: Source,
         missing: Sequence[float],
         vocabularies: dict[str, Vocabulary] | None = None,
+        layout: Layout | None = None,
     ) -> None:
         """In training, pass `vocabularies` to collect the categories; otherwise they are fixed."""
         self._features, self._missing, self._learning = features, missing, vocabularies is not None
@@ -70,14 +76,20 @@ class FeatureReader:
                 feature.name: Vocabulary(feature.categories) for feature in features if feature.categories is not None
             }
         )
-        self.expressions = [Expression(feature.expression, source, "feature") for feature in features]
+        self._own = {i: Expression(f.expression, source, "feature") for i, f in enumerate(features) if not f.is_summary}
+        self.objects = object_reader(layout, source, list(missing)) if layout else None
+        self.expressions = [*self._own.values(), *(self.objects.expressions if self.objects else ())]
+        self.chunk_size = self.objects.chunk_size if self.objects else None
 
-    def matrix(self, chunk: Chunk) -> Array:
+    def read(self, chunk: Chunk) -> Data:
         columns = np.empty((len(self._features), len(chunk)), np.float32)
-        for column, feature, expression in zip(columns, self._features, self.expressions, strict=True):
+        for i, expression in self._own.items():
             with np.errstate(over="ignore"):  # too large for float32 is infinite, and so missing
-                column[:] = self._values(feature.name, expression, chunk)
-        return columns.T
+                columns[i] = self._values(self._features[i].name, expression, chunk)
+        objects = self.objects.read(chunk) if self.objects else None
+        if objects is not None:
+            columns[[feature.is_summary for feature in self._features]] = objects.summaries().T
+        return Data(np.ascontiguousarray(columns.T), objects)
 
     def _values(self, name: str, expression: Expression, chunk: Chunk) -> Array:
         values = expression.scalars(chunk, self._missing)

@@ -8,8 +8,6 @@ from heplearn.export.description import describe
 from heplearn.outputs import new_file
 from heplearn.run.store import Trained
 
-_ORDINARY_EVENTS = 2000
-
 
 def export_model(trained: Trained, name: str | None, path: Path, overwrite: bool) -> str:
     """Write the model, if it agrees with Python, and return a sentence on how it was checked."""
@@ -19,11 +17,11 @@ def export_model(trained: Trained, name: str | None, path: Path, overwrite: bool
         from heplearn.export.cpp_header import run, write
     else:
         raise InputError(f"{path}: the suffix chooses the format. Use .onnx or .hpp.")
-    model, reference = describe(trained, name), trained.arrays["reference"][:_ORDINARY_EVENTS]
-    x, ids = check_events(model, reference)
+    model = describe(trained, name)
+    data, ids, ordinary = check_events(model, trained.arrays)
     with new_file(path, overwrite) as scratch:
         write(model, scratch)
-        scores = run(model, scratch, x, ids)
+        scores = run(model, scratch, data, ids)
         if scores is None:
             return "The header was NOT run or checked, because no C++ compiler was found. Set CXX to one."
-        return verify(model, x, ids, scores, len(reference))
+        return verify(model, data, ids, scores, ordinary)

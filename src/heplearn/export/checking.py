@@ -1,28 +1,57 @@
 """Compares an export with Python, on real events and on awkward ones."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
+from heplearn.events.images import Images
+from heplearn.events.objects import Data, objects_from
 from heplearn.export.description import Exported
 
 TOLERANCE = 1e-5
+_ORDINARY_EVENTS = 2000
 _AWKWARD_EVENTS = 1000
 _THRESHOLDS = 400
 _LARGE_IDS = (0, 2**24 + 1, 2**31, 2**32 + 1, 2**53 + 1, 2**63 - 1, 2**63, 2**64 - 1)
 
 
-def check_events(model: Exported, reference: Array) -> tuple[Array, Array]:
-    """Return raw features and ids: the reference events first, and then changed copies of them."""
-    rng, reference = np.random.default_rng(0), np.ascontiguousarray(reference[:, : len(model.features)])
+def check_events(model: Exported, arrays: dict[str, Array]) -> tuple[Data, Array, int]:
+    """Return events and their ids, and how many are the run's own; the rest are changed copies of those."""
+    rng, reference = np.random.default_rng(0), arrays["reference"][:_ORDINARY_EVENTS, : len(model.features)]
     specials = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1e30, -1e30, 1e-40, *model.missing], np.float32)
-    awkward = rng.choice(reference, _AWKWARD_EVENTS)
-    awkward[np.arange(len(awkward)), np.arange(len(awkward)) % awkward.shape[1]] = rng.choice(specials, len(awkward))
-    uniform = np.repeat(specials[:, None], reference.shape[1], axis=1)
-    x = np.concatenate([reference, awkward, uniform, *_on_thresholds(model, reference, rng)])
-    ids = rng.integers(2**64, size=len(x), dtype=np.uint64)
-    ids[: len(_LARGE_IDS)] = _LARGE_IDS[: len(x)]
-    return x, ids
+
+    def spoilt(table: Array, values: Array = specials) -> Array:
+        """Give each row one special value."""
+        flat = table.reshape(len(table), -1).copy()
+        if flat.size:
+            flat[np.arange(len(flat)), rng.integers(flat.shape[1], size=len(flat))] = rng.choice(values, len(flat))
+        return flat.reshape(table.shape)
+
+    if model.layout:
+        objects = objects_from(arrays)
+        reference = reference[: len(objects)]
+        if isinstance(objects, Images):
+            more: Any = [
+                replace(objects, values=values)
+                for values in (spoilt(objects.values, specials[:5]), 0 * objects.values[:1])
+            ]
+        else:
+            none = np.zeros(1, np.int64)
+            more = [
+                replace(objects, nodes=spoilt(objects.nodes, specials[:5])),
+                replace(objects[:0], node_counts=none, edge_counts=none),
+            ]
+        data = Data(np.concatenate([reference, spoilt(reference), reference[:1]]), type(objects).join([objects, *more]))  # type: ignore[list-item]
+    else:
+        uniform = np.repeat(specials[:, None], reference.shape[1], axis=1)
+        awkward = spoilt(rng.choice(reference, _AWKWARD_EVENTS))
+        data = Data(np.concatenate([reference, awkward, uniform, *_on_thresholds(model, reference, rng)]))
+    ids = rng.integers(2**64, size=len(data), dtype=np.uint64)
+    ids[: len(_LARGE_IDS)] = _LARGE_IDS[: len(data)]
+    return data, ids, len(reference)
 
 
 def _on_thresholds(model: Exported, reference: Array, rng: np.random.Generator) -> list[Array]:
@@ -41,9 +70,9 @@ def _on_thresholds(model: Exported, reference: Array, rng: np.random.Generator) 
     return events
 
 
-def verify(model: Exported, x: Array, ids: Array, scores: Array, real_events: int) -> str:
+def verify(model: Exported, data: Data, ids: Array, scores: Array, real_events: int) -> str:
     """Raise unless the scores agree with Python's: within the tolerance, or that share of a larger value."""
-    expected = model.stored.score(x, ids)
+    expected = model.stored.score(data.x, ids, data.objects)
     scale = np.abs(expected[:real_events]).mean(axis=0) + np.finfo(np.float32).tiny if model.is_regression else 1.0
     largest = np.finfo(np.float32).max
     ours, theirs = (
@@ -55,10 +84,12 @@ def verify(model: Exported, x: Array, ids: Array, scores: Array, real_events: in
     if errors[worst] > TOLERANCE:
         raise InputError(
             f"the export of {model.name!r} gives {theirs[worst].tolist()} where Python gives {ours[worst].tolist()}, "
-            f"for the features {x[worst].tolist()}. Nothing was written. Export another model or format, and "
+            f"for {'an event' if model.layout else data.x[worst].tolist()}. Nothing was written. Export "
+            "another model or format, and "
             "report this as a fault."
         )
     return (
-        f"It was run on {real_events:,} ordinary and {len(x) - real_events:,} awkward events, and differs from Python "
+        f"It was run on {real_events:,} ordinary and {len(data) - real_events:,} awkward events, and differs "
+        "from Python "
         f"by at most {errors[worst]:.1e}{' of the target' * model.is_regression}."
     )

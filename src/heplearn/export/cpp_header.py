@@ -14,6 +14,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
+from heplearn.events.objects import Data
 from heplearn.export.cpp_code import Code
 from heplearn.export.description import Exported
 
@@ -59,6 +60,8 @@ def literal(text: str) -> str:
 
 
 def write(model: Exported, path: Path) -> None:
+    if model.layout:
+        raise InputError("networks for images and graphs are exported as .onnx only.")
     code, stored = Code(), model.stored
     for k, program in enumerate(stored.programs):
         code.function(f"fold{k}", program)
@@ -85,8 +88,9 @@ def write(model: Exported, path: Path) -> None:
     path.write_text(header, encoding="ascii")
 
 
-def run(model: Exported, path: Path, x: Array, ids: Array) -> Array | None:
+def run(model: Exported, path: Path, data: Data, ids: Array) -> Array | None:
     """Return the compiled header's scores; None if there is no compiler."""
+    x = data.x
     candidates = [shlex.split(os.environ.get("CXX", "")), ["c++"], ["g++"], ["clang++"]]
     compiler = next((words for words in candidates if words and shutil.which(words[0])), None)
     if compiler is None:

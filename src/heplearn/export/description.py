@@ -1,9 +1,12 @@
 """What an exported file says about itself."""
 
+import json
 from dataclasses import dataclass
 
 import heplearn
+from heplearn.errors import InputError
 from heplearn.events.features import Feature
+from heplearn.events.objects import Layout
 from heplearn.run.store import StoredModel, Trained
 
 
@@ -19,6 +22,7 @@ class Exported:
     cut: str | None
     event_id: str | None
     is_regression: bool
+    layout: Layout | None
 
     def notes(self) -> list[tuple[str, str]]:
         """Return labelled texts. The labels are ours, and the texts may be the user's."""
@@ -27,6 +31,7 @@ class Exported:
             text = feature.name if feature.name == feature.expression else f"{feature.name} = {feature.expression}"
             codes = ", ".join(f"{code} for {word}" for code, word in enumerate(feature.categories or ()))
             notes.append((f"features[{i}]", f"{text}; pass {codes}" if codes else text))
+        notes += [(f"layout.{key}", json.dumps(value)) for key, value in (self.layout or {}).items()]
         notes.append(("missing", "pass NaN" + "".join(f" or {value:g}" for value in self.missing)))
         if self.event_id:
             folds = len(self.stored.programs)
@@ -38,7 +43,10 @@ class Exported:
 def describe(trained: Trained, name: str | None) -> Exported:
     stored = trained.model(name, stored_only=True)
     event_id = trained.event_id if len(stored.programs) > 1 and not stored.router else None
+    if trained.layout and not stored.networks:
+        raise InputError("this model takes summaries of images or particles, which an export cannot compute.")
     return Exported(
-        name or trained.best, stored, trained.features[: stored.inputs], trained.outputs, trained.missing,
-        trained.cut, event_id, trained.task == "regression",
+        name or trained.best, stored,
+        [f for f in trained.features[: stored.inputs] if not f.is_summary], trained.outputs, trained.missing,
+        trained.cut, event_id, trained.task == "regression", trained.layout if stored.networks else None,
     )  # fmt: skip

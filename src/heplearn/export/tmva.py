@@ -14,7 +14,7 @@ from heplearn.events.features import Feature
 from heplearn.export.tmva_xml import child, floats, matrix, read_xml
 from heplearn.forest import LEAF, Forest
 from heplearn.program import Node, Program, apply, concat, inputs
-from heplearn.run.store import StoredModel, Trained
+from heplearn.run.store import Parts, StoredModel, Trained
 
 NAME = "tmva"
 _AVERAGED = ("AdaBoost", "RealAdaBoost", "AdaCost", "Bagging")
@@ -81,7 +81,7 @@ class _Bdt:
         outputs = {"binary": ["score"], "regression": ["prediction"]}.get(
             self._task, [f"score_{name}" for name in classes]
         )
-        model = StoredModel("TMVA BDT", meaning, None, len(features), lambda: ([program], None))
+        model = StoredModel("TMVA BDT", meaning, None, len(features), lambda: Parts([program]))
         low, high = (
             floats(self._variables, end).astype(float) if end in self._variables[0].attrib else 1.0
             for end in ("Min", "Max")

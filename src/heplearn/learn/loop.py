@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -94,11 +95,13 @@ class Trainer:
 
     def epoch(self, source: Source) -> float:
         """Train on each event once, and return the mean loss. If that diverges, the net stays as it was."""
-        state, sums = self._state, np.zeros(2)
+        state, each = self._state, []
         for block in source.blocks(self._rng):
             stop_if_cancelled()
             state, block_sums = _train_block(state, block, self._rates, self._structure, self._method)
-            sums += np.asarray(block_sums)
+            each.append(block_sums)
+            jax.block_until_ready(each[-2:-1])  # the next block is packed while this one runs
+        sums: Any = np.sum(jax.device_get(each), axis=0, dtype=np.float64)
         if not np.isfinite(sums[0]):
             raise Diverged("training diverged. Lower `learning_rate`.")
         self._state = state
@@ -162,23 +165,53 @@ def _train_block(state: _State, block: Block, rates: _Rates, structure: Any, met
     def step(i: jax.Array, carried: tuple[_State, jax.Array]) -> tuple[_State, jax.Array]:
         state, sums = carried
         batch = block.batch(i)
-        seed = random_bits(rates.seed + state.step, 0, ())
-        noise = Noise(seed, rates.dropout) if method.has_dropout else None
 
-        def objective(parameters: Any) -> jax.Array:
+        def objective(parameters: Any, piece: Batch, number: Any, pieces: int) -> jax.Array:
             net = eqx.combine(parameters, structure)
+            seed = random_bits(rates.seed + state.step * pieces + number, 0, ())
+            noise = Noise(seed, rates.dropout) if method.has_dropout else None
             # Divided by a fixed size and not by the batch's own weight, which would bias the gradient.
-            mean = _weighted_loss(net, batch, method.loss, noise) / block.size
-            return mean + net.penalty() if hasattr(net, "penalty") else mean
+            mean = _weighted_loss(net, piece, method.loss, noise) / block.size
+            return mean + net.penalty() / pieces if hasattr(net, "penalty") else mean
 
-        value, gradient = jax.value_and_grad(objective)(state.parameters)
+        def over_batch(function: Callable[..., Any], parameters: Any) -> Any:
+            return _sum_over_pieces(partial(function, parameters), batch)
+
+        value, gradient = over_batch(jax.value_and_grad(objective), state.parameters)
         direction, optimiser = transformation(method.optimiser).update(
-            gradient, state.optimiser, state.parameters, value=value, grad=gradient, value_fn=objective
+            gradient,
+            state.optimiser,
+            state.parameters,
+            value=value,
+            grad=gradient,
+            value_fn=partial(over_batch, objective),
         )
         state = _moved(state._replace(optimiser=optimiser), direction, rates, method)
         return state, sums + jnp.stack([value * block.size, jnp.sum(batch.w)])
 
-    return jax.lax.fori_loop(0, block.steps, step, (state, jnp.zeros(2)))
+    return _repeat(block.steps, step, (state, jnp.zeros(2)))
+
+
+def _sum_over_pieces(function: Callable[[Batch, Any, int], Any], batch: Batch) -> Any:
+    """A batch with a leading axis comes in pieces that fit a core's cache. Its two halves run side by side."""
+    if batch.w.ndim == 1:
+        return function(batch, 0, 1)
+    count = len(batch.w)
+
+    def of_piece(number: Any) -> Any:
+        return function(jax.tree.map(lambda array: jnp.asarray(array)[number], batch), number, count)
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_piece, np.uint32(0)))
+    halves = [
+        jax.lax.scan(lambda total, number: (jax.tree.map(jnp.add, total, of_piece(number)), None), zeros, numbers)[0]
+        for numbers in np.array_split(np.arange(count, dtype=np.uint32), 2)
+    ]
+    return jax.tree.map(jnp.add, *halves)
+
+
+def _repeat(steps: Any, step: Callable[[Any, Any], Any], start: Any) -> Any:
+    """A block of one batch runs outside a loop, where XLA's convolutions on a CPU are many times faster."""
+    return step(0, start) if steps is None else jax.lax.fori_loop(0, steps, step, start)
 
 
 def _moved(state: _State, direction: Any, rates: _Rates, method: _Method) -> _State:
@@ -203,6 +236,7 @@ def _moved(state: _State, direction: Any, rates: _Rates, method: _Method) -> _St
 def _evaluate_block(net: Any, block: Block, loss: Loss) -> Any:
     def add(i: jax.Array, sums: jax.Array) -> jax.Array:
         batch = block.batch(i)
-        return sums + jnp.stack([_weighted_loss(net, batch, loss, None), jnp.sum(batch.w)])
+        total = _sum_over_pieces(lambda piece, *_: _weighted_loss(net, piece, loss, None), batch)
+        return sums + jnp.stack([total, jnp.sum(batch.w)])
 
-    return jax.lax.fori_loop(0, block.steps, add, jnp.zeros(2))
+    return _repeat(block.steps, add, jnp.zeros(2))

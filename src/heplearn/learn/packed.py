@@ -13,7 +13,9 @@ from heplearn.arrays import Array
 from heplearn.learn.batches import Batch, Block, bucket
 from heplearn.nets.linear import SparseRows
 
-_MOST_STEPS = 32
+_MOST_STEPS = 8
+
+Pack = Callable[[list[Array], np.random.Generator | None], list[Batch]]
 
 
 class _Stacked(eqx.Module):
@@ -25,45 +27,67 @@ class _Stacked(eqx.Module):
         return jax.tree.map(lambda array: jnp.asarray(array)[step], self.batches)
 
 
+class _Single(eqx.Module):
+    only: Batch
+    size: Any
+    steps = None
+
+    def batch(self, step: jax.Array) -> Batch:
+        return self.only
+
+
 class PackedSource:
-    """`pack` turns the rows of several batches into one Batch, whose arrays have a first axis for them.
+    """`pack` turns the rows of several batches into batches of one shape. `weight` is that of all rows."""
 
-    `size` is the total weight that a batch has on average.
-    """
-
-    def __init__(
-        self, count: int, batch_size: int, pack: Callable[[list[Array]], Batch], size: float | None = None
-    ) -> None:
+    def __init__(self, count: int, batch_size: int, pack: Pack, weight: float, one_at_a_time: bool = False) -> None:
         self._count, self._pack, self.steps = count, pack, math.ceil(count / batch_size)
-        self._size = np.asarray((count if size is None else size) / self.steps, np.float32)
+        self._size = np.asarray(weight / self.steps, np.float32)
+        self._length = 1 if one_at_a_time else min(self.steps, _MOST_STEPS)
+        self._whole = (
+            _Single(jax.device_put(pack([np.arange(count)], None)[0]), self._size)
+            if self.steps == 1 and not one_at_a_time
+            else None
+        )
 
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
-        order = np.arange(self._count) if rng is None else rng.permutation(self._count)
-        batches, length = np.array_split(order, self.steps), min(1 << (self.steps - 1).bit_length(), _MOST_STEPS)
-        for start in range(0, self.steps, length):
-            used = batches[start : start + length]
-            yield _Stacked(
-                self._pack(used + [order[:0]] * (length - len(used))), np.asarray(len(used), np.int32), self._size
-            )
+        if self._whole:
+            yield self._whole
+            return
+        batches = np.array_split(np.arange(self._count) if rng is None else rng.permutation(self._count), self.steps)
+        for start in range(0, self.steps, self._length):
+            packed = self._pack(batches[start : start + self._length], rng)
+            if self._length == 1:
+                yield _Single(packed[0], self._size)
+            else:
+                filled = stacked(packed + packed[:1] * (self._length - len(packed)))
+                yield _Stacked(filled, np.asarray(len(packed), np.int32), self._size)
 
 
-def stacked(arrays: list[Array], length: int, fill: int = 0) -> Array:
-    """Stack arrays, each padded to `length`."""
-    dtype = np.float32 if arrays[0].dtype.kind == "f" else np.int32
-    result = np.full((len(arrays), length, *arrays[0].shape[1:]), fill, dtype)
-    for row, array in zip(result, arrays, strict=True):
-        row[: len(array)] = array
+def stacked(batches: list[Batch]) -> Batch:
+    return jax.tree.map(lambda *arrays: np.stack(arrays), *batches)
+
+
+def filled_to(array: Array, length: int, fill: int = 0) -> Array:
+    """Pad an array, and give it the 32-bit type of its kind."""
+    result = np.full((length, *array.shape[1:]), fill, np.float32 if array.dtype.kind == "f" else np.int32)
+    result[: len(array)] = array
     return result
 
 
 def sparse_source(x: Any, y: Array, w: Array, batch_size: int) -> PackedSource:
     size = min(batch_size, bucket(len(y)))
 
-    def pack(batches: list[Array]) -> Batch:
+    def pack(batches: list[Array], _: object) -> list[Batch]:
         parts = [x[rows].tocoo() for rows in batches]
         room = 1 << max(part.nnz for part in parts).bit_length()
-        row, column, value = (stacked([getattr(part, name) for part in parts], room) for name in ("row", "col", "data"))
-        targets, weights = (stacked([array[rows] for rows in batches], size) for array in (y, w))
-        return Batch(SparseRows(row, column, value, weights), targets, weights)
+        return [
+            Batch(
+                SparseRows._make([*(filled_to(one, room) for one in (part.row, part.col, part.data)), weights]),
+                filled_to(y[rows], size),
+                weights,
+            )
+            for part, rows in zip(parts, batches, strict=True)
+            for weights in [filled_to(w[rows], size)]
+        ]
 
-    return PackedSource(len(y), batch_size, pack)
+    return PackedSource(len(y), batch_size, pack, len(y))

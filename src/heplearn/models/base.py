@@ -95,8 +95,8 @@ class Model(BaseEstimator):
         """Return the fitted model's own loss on a problem's validation events."""
         if problem.task == "regression":
             problem = problem.with_targets(*self._target_scale)
-        events = problem.validation
-        assert events is not None
+        assert problem.validation is not None
+        events = self._as_table(problem, problem.validation)
         return float(
             np.average(self.objective(problem)(self.learnt_.run(events.table, events.rows), events.y), weights=events.w)
         )
@@ -120,9 +120,16 @@ class Model(BaseEstimator):
         self.cancellation_: Cancellation | None = cancellation
         if cancellation and cancellation.negative_density:
             warnings.warn("The weighted density is negative in places; no model can learn that.", stacklevel=3)
-        for caution in self.learn(problem).cautions_:
+        for caution in self.learn(self._posed(problem)).cautions_:
             warnings.warn(caution, ConvergenceWarning, stacklevel=3)
         return self
+
+    def _posed(self, problem: Problem) -> Problem:
+        return problem
+
+    def _as_table(self, problem: Problem, events: Part) -> Part:
+        """Return events with the table that the model's programs take."""
+        return events
 
     def _split(self, events: Part, task: Task, seed: int) -> tuple[Part, Part | None]:
         share = self._validation_share()

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from heplearn.arrays import Array
+
+if TYPE_CHECKING:
+    from heplearn.events.objects import Data
 
 Task = Literal["binary", "multiclass", "regression"]
 
@@ -59,6 +62,7 @@ class Problem:
     """`outputs` is 1 for two classes, else the number of classes or of targets.
 
     A model tells `watch` its progress, from 0 to about 1, and its validation loss. It may raise to stop.
+    Networks for images and graphs learn from `data`; the parts' rows then number its events, nodes or edges.
     """
 
     task: Task
@@ -66,6 +70,7 @@ class Problem:
     train: Part
     validation: Part | None
     watch: Callable[[float, float], None] | None = None
+    data: "Data | None" = None
 
     @property
     def features(self) -> int:

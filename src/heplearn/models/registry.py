@@ -13,6 +13,8 @@ _TYPES: dict[str, tuple[str | None, str | None]] = {
     "trees": ("TreesClassifier", "TreesRegressor"),
     "mlp": ("MLPClassifier", "MLPRegressor"),
     "blend": ("BlendClassifier", "BlendRegressor"),
+    "cnn": ("CNNClassifier", "CNNRegressor"),
+    "gnn": ("GNNClassifier", "GNNRegressor"),
     "cuts": ("CutsClassifier", None),
     "likelihood": ("LikelihoodClassifier", None),
 }

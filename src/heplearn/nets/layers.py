@@ -32,13 +32,31 @@ _ACTIVATIONS: dict[str, Callable[[Any, Callable[..., Any]], Any]] = {
 }
 
 
-def _jax_operation(name: str, *args: Any) -> Any:
+def jax_operation(name: str, *args: Any) -> Any:
     return (jax.nn.sigmoid if name == "sigmoid" else getattr(jnp, name))(*args)
 
 
-def activate(name: str, x: Any) -> Any:
+def activate(name: str, x: Any, operation: Callable[..., Any] | None = None) -> Any:
     """Apply an activation to a JAX array or to a program's node."""
-    return _ACTIVATIONS[name](x, apply if isinstance(x, Node) else _jax_operation)
+    return _ACTIVATIONS[name](x, operation or (apply if isinstance(x, Node) else jax_operation))
+
+
+@jax.custom_vjp
+def _add_bias(x: jax.Array, bias: jax.Array) -> jax.Array:
+    return x + bias
+
+
+def _add_bias_backward(_: None, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    rows = gradient.reshape(-1, gradient.shape[-1])
+    return gradient, jax.lax.optimization_barrier(jnp.ones(len(rows))) @ rows
+
+
+_add_bias.defvjp(lambda x, bias: (x + bias, None), _add_bias_backward)
+
+
+def biased(x: Any, bias: Any) -> Any:
+    """Add a bias. Its gradient is taken as a product, for XLA sums long columns slowly on a CPU."""
+    return _add_bias(x, bias) if isinstance(x, jax.Array) else x + bias
 
 
 class Dense(eqx.Module):
@@ -51,7 +69,7 @@ class Dense(eqx.Module):
 
     def __call__(self, x: Any) -> Any:
         """Works on JAX arrays and on a program's nodes alike."""
-        return x @ self.weight + self.bias
+        return biased(x @ self.weight, self.bias)
 
 
 class Noise(NamedTuple):

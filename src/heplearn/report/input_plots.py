@@ -19,6 +19,8 @@ _MOST_CURVES = 6
 
 def ranking(results: Results) -> list[int]:
     """Feature numbers, the most important first."""
+    if not results.importance:
+        return list(range(len(results.events.features)))
     return np.argsort([-estimate.value for estimate in results.importance.values()], kind="stable").tolist()
 
 
@@ -105,6 +107,8 @@ def correlations(events: Events, order: list[int], matrices: dict[str, Array]) -
 
 
 def importance(results: Results) -> Iterator[Plot]:
+    if not results.importance:
+        return
     shown = ranking(results)[:_MOST_RANKED]
     names = [results.events.features[i].name for i in shown]
     values, errors = np.array([results.importance[name] for name in names]).T

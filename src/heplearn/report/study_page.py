@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from heplearn.report import diagnosis_plots, input_plots, model_plots, physics_plots, words
+from heplearn.report import diagnosis_plots, image_plots, input_plots, model_plots, physics_plots, words
 from heplearn.report.page import Item, Notes, write_page
 from heplearn.study.record import config_text
 from heplearn.study.results import Results
@@ -20,6 +20,7 @@ def write_report(results: Results, folder: Path) -> None:
         "Events": _events(results),
         "Inputs": _inputs(results),
         "Performance": _performance(results),
+        "Images": image_plots.pictures(results),
         "Sculpting": physics_plots.sculpting(results),
         "Training": _training(results),
         "Tuning": physics_plots.tuning(results),
@@ -58,7 +59,7 @@ def _performance(results: Results) -> Iterator[Item]:
         yield from model_plots.residuals(results)
     else:
         yield from model_plots.roc(results)
-        if results.events.task == "binary":
+        if results.models[results.best].working_points:
             yield from model_plots.cut_scans(results)
         yield from physics_plots.calibration(results)
         yield from model_plots.confusion(results)

@@ -129,6 +129,8 @@ def models_table(results: "Results") -> Table:
                 + " and ".join(f"{share:.0%} {own}" for own, share in model.shares.items())
                 + ", whose time it includes."
             )
+    if events.whole:
+        caption += f" They treat each {results.config.level} as independent, and so may be too small."
     if events.task == "multiclass":
         caption += " The AUC is the mean over classes of one against the rest."
     return Table("Models", header, rows, caption, results.best)
@@ -231,7 +233,8 @@ def gaps_table(results: "Results") -> Table | None:
 
 def split_in_words(results: "Results") -> str:
     config, fold = results.config, results.folds[0]
-    sizes = f"{len(fold.train):,} training, {len(fold.validation):,} validation and {len(fold.test):,} test events"
+    rows = "events" if config.level == "graph" else f"{config.level}s"
+    sizes = f"{len(fold.train):,} training, {len(fold.validation):,} validation and {len(fold.test):,} test {rows}"
     if config.split.folds:
         return f"{config.split.folds} folds by {config.event_id} mod {config.split.folds}; the first has {sizes}"
     return sizes

@@ -2,80 +2,29 @@
 
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from heplearn.errors import InputError, context, listing, suggest
+from heplearn.errors import context, listing
+from heplearn.run.layouts import Hits, Image, Particles
+from heplearn.run.sections import Named, Section, Share, Text, Texts, as_list, refuse_repeats, validated
 from heplearn.run.yaml_file import read_yaml
 
 AUTO = "auto"
 
 
-def _as_text(value: Any) -> Any:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value) if isinstance(value, int | float) else value
-
-
-def _as_list(value: Any) -> Any:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _as_named(value: Any) -> Any:
-    """`[a, {b: c}]` and `{a: a, b: c}` both name the expressions a and c."""
-    if isinstance(value, Mapping):
-        return value
-    pairs = [
-        pair
-        for item in (list(value) if hasattr(value, "tolist") else _as_list(value))
-        for pair in (item.items() if isinstance(item, Mapping) else [(str(item), item)])
-    ]
-    _refuse_repeats(str(name) for name, _ in pairs)
-    return dict(pairs)
-
-
-def _refuse_repeats(names: Iterable[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"{listing(repeated)} is there more than once. Give each its own name")
-
-
-Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Texts = Annotated[list[Text], BeforeValidator(_as_list)]
-Named = Annotated[dict[Text, Text], BeforeValidator(_as_named)]
-Share = Annotated[float, Field(gt=0, lt=1)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, Mapping):
-            return data
-        keys = [str(key).strip().lower() for key in data]
-        _refuse_repeats(keys)
-        for key in keys:
-            if key not in cls.model_fields:
-                raise ValueError(f"there is no key {key!r}. {suggest(key, cls.model_fields)}")
-        return dict(zip(keys, data.values(), strict=True))
-
-
-AnySection = TypeVar("AnySection", bound=Section)
-
-
 class Sample(Section):
     name: Text = ""
     label: Text | None = None
-    files: Annotated[list[Any], BeforeValidator(_as_list), Field(min_length=1)]
+    files: Annotated[list[Any], BeforeValidator(as_list), Field(min_length=1)]
     tree: Text | None = None
     weight: Text | None = None
     scale: Annotated[float, Field(gt=0)] = 1.0
     cut: Text | None = None
+    hits: Hits | None = None
 
 
 class Split(Section):
@@ -105,13 +54,13 @@ def _as_samples(value: Any) -> Any:
             return {"files": item}
         return {"files" if key == "data" and "files" not in item else key: entry for key, entry in item.items()}
 
-    return [section(item) for item in _as_list(value)]
+    return [section(item) for item in as_list(value)]
 
 
 def _as_models(value: Any) -> Any:
     """A model is a mapping of options, a type's name, or an estimator. Its type defaults to its name."""
     if not isinstance(value, Mapping):
-        value = {str(kind): kind for kind in _as_list(value)}
+        value = {str(kind): kind for kind in as_list(value)}
     models = {}
     for name, spec in value.items():
         if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,59}", str(name), re.ASCII):
@@ -120,7 +69,7 @@ def _as_models(value: Any) -> Any:
         if not (isinstance(spec, Mapping) or hasattr(spec, "fit")):
             raise ValueError(f"{name!r} should be a model type with its options, as in {{type: trees}}")
         models[str(name)] = {"type": name, **spec} if isinstance(spec, Mapping) else spec
-    _refuse_repeats(name.lower() for name in models)
+    refuse_repeats(name.lower() for name in models)
     return models
 
 
@@ -131,11 +80,14 @@ class Config(Section):
     signal: Texts | None = None
     target: Annotated[Named, Field(min_length=1)] | None = None
     log_target: bool = False
-    features: Annotated[Named, Field(min_length=1)] | None = None
+    features: Named | None = None
+    image: Image | None = None
+    particles: Particles | None = None
+    level: Literal["graph", "node", "edge"] = "graph"
     exclude: Texts = []
     cut: Text | None = None
     weight: Text | None = None
-    missing: Annotated[list[float], BeforeValidator(_as_list)] = []
+    missing: Annotated[list[float], BeforeValidator(as_list)] = []
     spectators: Named = {}
     event_id: Text | None = AUTO
     split: Split = Split()
@@ -149,11 +101,30 @@ class Config(Section):
     def is_regression(self) -> bool:
         return self.task == "regression"
 
+    @property
+    def layout(self) -> dict[str, Any] | None:
+        section = self.image or self.particles
+        return section.model_dump(mode="json", exclude_none=True) if section else None
+
+    def _check_layout(self) -> None:
+        particles = self.particles
+        if self.image and particles:
+            raise ValueError("give `image` or `particles`, not both")
+        if self.level != "graph" and not (particles and (self.label or self.target)):
+            raise ValueError(f"`level: {self.level}` needs `particles`, and a `label` or `target` with a list an event")
+        if self.level == "edge" and particles and not particles.edges and (self.target or not particles.coordinates):
+            raise ValueError("`level: edge` needs `edges`, or else `coordinates` and a `label`")
+        if len({sample.hits.key for sample in self.samples if sample.hits}) > 1:
+            raise ValueError("all tables of `hits` need the same `key`")
+        if self.features is None and (self.image or particles):
+            self.features = {}
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         self.task = self.task or ("regression" if self.target else "classification")
+        self._check_layout()
         given = [sample.name for sample in self.samples if sample.name]
-        _refuse_repeats(given)
+        refuse_repeats(given)
         for number, sample in enumerate(self.samples, 1):
             if not sample.name:
                 name = sample.label or _stem(sample.files[0])
@@ -188,18 +159,3 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[Con
     with context(os.fspath(source)):
         data = read_yaml(Path(source))
     return validated(Config, data, os.fspath(source)), Path(source).parent
-
-
-def validated(section: type[AnySection], data: Any, where: str) -> AnySection:
-    if not isinstance(data, Mapping):
-        raise InputError(f"{where}: expected a mapping with keys such as {listing(section.model_fields, 3)}.")
-    try:
-        return section.model_validate(data)
-    except ValidationError as error:
-        first = error.errors()[0]
-        parts = [str(part + 1 if isinstance(part, int) else part) for part in first["loc"] if "[" not in str(part)]
-        message = first["msg"].removeprefix("Value error, ").replace("Field required", "this key is required")
-        if message.startswith("Input should"):
-            message = f"{str(first['input'])[:60]!r} {message.removeprefix('Input ')}"
-        ending = "" if message.endswith((".", "?")) else "."
-        raise InputError(": ".join(filter(None, [where, ".".join(parts), message + ending]))) from None

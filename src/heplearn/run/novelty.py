@@ -5,7 +5,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
-from heplearn.run.encoding import Encoding
+from heplearn.events.objects import Data
 from heplearn.run.store import Trained
 
 _NEIGHBOURS = 3
@@ -24,10 +24,10 @@ class Novelty:
 
     def __init__(self, trained: Trained) -> None:
         if "weight" not in trained.arrays:
-            raise InputError("this run keeps no training events, so it cannot tell how novel an event is.")
-        self._encode = Encoding(trained.features[: trained.keyed], trained.missing).program
+            raise InputError("this run keeps no labelled events, so it cannot tell how novel an event is.")
+        self._represent = trained.representation
         rows = np.arange(min(len(trained.arrays["weight"]), _MOST_EVENTS))  # they are stored in random order
-        x, w = self._encoded(trained.arrays["reference"][rows]), trained.arrays["weight"][rows]
+        x, w = np.ascontiguousarray(trained.reference_representation(rows), np.float64), trained.arrays["weight"][rows]
         labels = trained.arrays["label"][rows]
         present = np.isfinite(x)
         self._centre = np.where(present, x, 0).sum(axis=0) / np.maximum(present.sum(axis=0), 1)
@@ -52,9 +52,6 @@ class Novelty:
             np.maximum.accumulate(((np.maximum(tail, 0) + own) / (w.sum() + own))[::-1])[::-1],
         )
 
-    def _encoded(self, x: Array) -> Array:
-        return np.ascontiguousarray(self._encode.run(x[:, : self._encode.width]), np.float64)
-
     def _placed(self, x: Array) -> Array:
         gaps = ~np.isfinite(x)
         z = np.where(gaps, 0, (x - self._centre) / self._spread).clip(-_FAR, _FAR) @ self._whiten
@@ -65,7 +62,9 @@ class Novelty:
         near = self._index.kneighbors(self._placed(x))[0]
         return np.where(near[:, 0] < 1e-5, near[:, 1:].sum(axis=1), near[:, :-1].sum(axis=1)).round(6)
 
-    def pvalues(self, x: Array) -> Array:
-        if not len(x):
+    def pvalues(self, data: Data) -> Array:
+        if not len(data):
             return np.empty(0)
-        return np.minimum(self._pvalues[np.searchsorted(self._sorted, self._distances(self._encoded(x)))], 1)
+        return np.minimum(
+            self._pvalues[np.searchsorted(self._sorted, self._distances(self._represent(data).astype(np.float64)))], 1
+        )

@@ -9,6 +9,8 @@ import numpy as np
 from heplearn.errors import InputError, listing
 from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader
+from heplearn.events.graphs import Graphs
+from heplearn.events.objects import GraphReader
 from heplearn.events.select import chunks_for, common_dtype, event_ids
 from heplearn.events.source import Chunk, Source, Values, is_jagged
 from heplearn.run.store import Trained
@@ -27,7 +29,7 @@ class _Reader:
         with_id: bool,
     ) -> None:
         self.source = source
-        self.features = FeatureReader(trained.features[:inputs], source, trained.missing)
+        self.features = FeatureReader(trained.features[:inputs], source, trained.missing, layout=trained.layout)
         self.kept = {name: Expression(name, source, "kept column") for name in keep}
         self.event_id = self.cut = None
         try:
@@ -40,7 +42,7 @@ class _Reader:
 
     def chunks(self, size: int | None) -> Iterator[Chunk]:
         used = [*self.features.expressions, *self.kept.values(), self.event_id, self.cut]
-        return chunks_for(self.source, used, size)
+        return chunks_for(self.source, used, size or self.features.chunk_size)
 
 
 def score_chunks(
@@ -70,18 +72,22 @@ def score_chunks(
         ranker = Novelty(trained)
     for reader in readers:
         for chunk in reader.chunks(size):
-            x = reader.features.matrix(chunk)
+            data = reader.features.read(chunk)
             ids = event_ids(reader.event_id, chunk) if reader.event_id else None
             columns: dict[str, Values] = {} if ids is None else {str(id_name): ids}
             columns |= {name: _as_type(kept.values(chunk), dtypes[name]) for name, kept in reader.kept.items()}
-            scores = np.ascontiguousarray(stored.score(np.ascontiguousarray(x), ids).T, np.float64)
-            columns |= zip(trained.outputs, scores, strict=True)
+            scores = np.ascontiguousarray(stored.score(data.x, ids, data.objects).T, np.float64)
+            named = dict(zip(trained.outputs, scores, strict=True))
+            if isinstance(particles := reader.features.objects, GraphReader) and stored.level != "graph":
+                assert isinstance(data.objects, Graphs)
+                named = particles.as_lists(chunk, data.objects, stored.level, named)
+            columns |= named
             if reader.cut:
                 columns["passed"] = reader.cut.passes(chunk)
             if seen is not None:
-                columns["trained_on"] = trained.was_seen(x)
+                columns["trained_on"] = trained.was_seen(data.x)
             if ranker:
-                columns["novelty"] = ranker.pvalues(x)
+                columns["novelty"] = ranker.pvalues(data)
             yield columns
 
 

@@ -2,23 +2,35 @@
 
 import json
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, listing, suggest
 from heplearn.events.features import Feature
-from heplearn.events.splits import row_keys
+from heplearn.events.graphs import Graphs, Level
+from heplearn.events.objects import Data, Layout, Objects
+from heplearn.events.splits import fold_numbers, row_keys
+from heplearn.models.trained_net import TrainedNet
 from heplearn.program import Program, Scorer, Step, run_by_fold
+from heplearn.run.encoding import Encoding
 
 FORMAT = 1
 MOST_BYTES = 4 << 30
+
+
+class Parts(NamedTuple):
+    """With `networks`, each fold's program only finishes its network's outputs."""
+
+    programs: list[Program]
+    router: Program | None = None
+    networks: Sequence[TrainedNet] = ()
 
 
 @dataclass
@@ -33,20 +45,28 @@ class StoredModel:
     meaning: str
     priors: list[float] | None
     inputs: int
-    load: Callable[[], tuple[list[Program], Program | None]]
+    load: Callable[[], Parts]
     scorers: list[Scorer] = field(default_factory=list)
 
     @cached_property
-    def _loaded(self) -> tuple[list[Program], Program | None]:
+    def _loaded(self) -> Parts:
         return self.load()
 
     @property
     def programs(self) -> list[Program]:
-        return self._loaded[0]
+        return self._loaded.programs
 
     @property
     def router(self) -> Program | None:
-        return self._loaded[1]
+        return self._loaded.router
+
+    @property
+    def networks(self) -> Sequence[TrainedNet]:
+        return self._loaded.networks
+
+    @property
+    def level(self) -> Level:
+        return self.networks[0].level if self.networks else "graph"
 
     def routes(self, x: Array, ids: Array | None) -> Array:
         """Return the numbers whose remainders are the folds."""
@@ -55,8 +75,16 @@ class StoredModel:
         assert ids is not None
         return ids
 
-    def score(self, x: Array, ids: Array | None) -> Array:
-        """Score each event with the model that never saw its fold."""
+    def score(self, x: Array, ids: Array | None, objects: Objects | None = None) -> Array:
+        """Score each event, or each of its nodes or edges, with the model that never saw its fold."""
+        if self.networks:
+            fold = fold_numbers(self.routes(x, ids), len(self.networks)) if self.networks[1:] else np.zeros(len(x))
+            each = fold[objects.owners(self.level)] if isinstance(objects, Graphs) else fold
+            scores = np.empty((len(each), self.programs[0].output.width))
+            for k, (network, finish) in enumerate(zip(self.networks, self.programs, strict=True)):
+                if (each == k).any():
+                    scores[each == k] = finish.run(network.run(Data(x, objects), np.flatnonzero(fold == k)))
+            return scores
         scorers = self.scorers or [program.run for program in self.programs]
         return scorers[0](x, None) if len(scorers) == 1 else run_by_fold(scorers, x, self.routes(x, ids))
 
@@ -84,6 +112,22 @@ class Trained:
     keyed: int = 0
     spectators: dict[str, str] = field(default_factory=dict)
     sample_weights: dict[str, str] = field(default_factory=dict)
+    layout: Layout | None = None
+    hit_key: str | None = None
+
+    def representation(self, data: Data) -> Array:
+        """Return what events are compared by: the best model's learnt representation, or the encoded features."""
+        if "representation" in self.arrays:
+            return self.model(None).networks[0].run(data, representation=True)
+        return self._encoding.run(data.x[:, : self.keyed])
+
+    def reference_representation(self, rows: Array) -> Array:
+        stored = self.arrays.get("representation")
+        return self.representation(Data(self.arrays["reference"][rows])) if stored is None else stored[rows]
+
+    @cached_property
+    def _encoding(self) -> Program:
+        return Encoding(self.features[: self.keyed], self.missing).program
 
     def was_seen(self, x: Array) -> Array:
         """Mark rows whose features are those of a training or validation event; with folds, none."""
@@ -161,42 +205,61 @@ _PLAIN_KEYS = (
     "keyed",
     "spectators",
     "sample_weights",
+    "layout",
+    "hit_key",
 )
 
 
 def _save_model(folder: Path, name: str, model: StoredModel) -> None:
-    programs = {str(k): program for k, program in enumerate(model.programs)}
-    programs |= {"router": model.router} if model.router else {}
-    arrays = {
-        f"{role}.{i}.{key}": array
-        for role, program in programs.items()
-        for i, step in enumerate(program.steps)
-        for key, array in step.data.items()
+    arrays: dict[str, Array] = {}
+
+    def kept(array: Array) -> str:
+        arrays[key := str(len(arrays))] = array
+        return key
+
+    def listed(program: Program) -> dict[str, Any]:
+        steps = [[step.operation, step.args, {key: kept(a) for key, a in step.data.items()}] for step in program.steps]
+        return {"width": program.width, "steps": steps}
+
+    description = {
+        "programs": [listed(program) for program in model.programs],
+        "router": model.router and listed(model.router),
+        "networks": [
+            {"spec": net.spec, "leaves": [kept(leaf) for leaf in net.leaves]}
+            | {"prepare": {role: listed(program) for role, program in net.prepare.items()}}
+            for net in model.networks
+        ],
     }
-    steps = {
-        role: [[step.operation, step.args, list(step.data)] for step in program.steps]
-        for role, program in programs.items()
-    }
-    (folder / f"{name}.json").write_text(json.dumps(steps), encoding="utf-8")
+    (folder / f"{name}.json").write_text(json.dumps(description), encoding="utf-8")
     _save_arrays(folder / f"{name}.npz", arrays)
 
 
-def _load_model(run: Path, name: str, manifest: dict[str, Any]) -> tuple[list[Program], Program | None]:
+def _load_model(run: Path, name: str, manifest: dict[str, Any]) -> Parts:
+    def program(listed: dict[str, Any]) -> Program:
+        steps = [
+            Step(op, tuple(args), {key: arrays[a] for key, a in data.items()}) for op, args, data in listed["steps"]
+        ]
+        return Program(listed["width"], np.float32, steps)
+
     with damaged(run):
-        stem, programs = Path(name).name, {}
-        arrays = _load_arrays(run / "models" / f"{stem}.npz")
-        for role, listed in read_json(run / "models" / f"{stem}.json").items():
-            steps = [
-                Step(operation, tuple(args), {key: arrays[f"{role}.{i}.{key}"] for key in keys})
-                for i, (operation, args, keys) in enumerate(listed)
-            ]
-            programs[role] = Program(manifest["models"][name]["inputs"], np.float32, steps)
-        router = programs.pop("router", None)
-        folds = [programs[str(k)] for k in range(len(programs))]
-        fits_folds = router or len(folds) in (0, manifest["folds"] or 1)
-        if not fits_folds or any(program.output.width != len(manifest["outputs"]) for program in folds):
+        stem = Path(name).name
+        arrays, description = _load_arrays(run / "models" / f"{stem}.npz"), read_json(run / "models" / f"{stem}.json")
+        networks = [
+            TrainedNet(
+                net["spec"], [arrays[a] for a in net["leaves"]], {k: program(p) for k, p in net["prepare"].items()}
+            )
+            for net in description["networks"]
+        ]
+        programs, router = (
+            list(map(program, description["programs"])),
+            description["router"] and program(description["router"]),
+        )
+        fits_folds = router or len(programs) in (0, manifest["folds"] or 1)
+        if not fits_folds or any(one.output.width != len(manifest["outputs"]) for one in programs):
             raise ValueError(f"model {name!r} does not match the manifest")
-        return folds, router
+        for network in networks:
+            _ = network.net  # checks the arrays' shapes
+        return Parts(programs, router, networks)
 
 
 def _save_arrays(path: Path, arrays: dict[str, Array]) -> None:

@@ -13,12 +13,12 @@ from heplearn.errors import InputError, suggest
 from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader, is_missing
 from heplearn.events.formats import open_sources
+from heplearn.events.objects import Data
 from heplearn.events.select import chunks_for, event_ids, finite, passing
 from heplearn.events.source import Source
 from heplearn.metrics import Estimate
 from heplearn.metrics.shift import Shift, shift_test
 from heplearn.models.two_sample import classifier_test
-from heplearn.run.encoding import Encoding
 from heplearn.run.store import Trained, jsonable
 from heplearn.study.columns import refuse_unused_weights
 from heplearn.study.log import Log
@@ -32,11 +32,12 @@ _FEWEST_EVENTS = 30
 
 @dataclass(frozen=True)
 class Side:
-    """Raw features, weights and scores. A score is NaN for an event that its model was trained on."""
+    """Raw features, weights, scores (NaN if the model saw the event), and what the classifier compares."""
 
     x: Array
     w: Array
     scores: Array
+    representation: Array
 
     def column(self, i: int, trained: Trained) -> Array:
         values = self.x[:, i].astype(np.float64)
@@ -92,21 +93,23 @@ def conduct_check(
     trained: Trained, sources: Sequence[Source], against: str | None, cut: str | None, weight: str | None, log: Log
 ) -> Check:
     if "weight" not in trained.arrays:
-        raise InputError("this run keeps no training events to check against.")
+        raise InputError("this run keeps no labelled events to check against.")
     rows = np.flatnonzero(_chosen(trained, against) & _in_region(trained, cut))
     stored = trained.arrays
-    reference = _side(
-        trained,
-        stored["reference"][rows],
+    x, ids = stored["reference"][rows], stored["ids"][rows] if trained.folds else None
+    model = trained.model(None)
+    given = stored["scores"][rows] if "scores" in stored else model.score(x[:, : model.inputs], ids)
+    reference = Side(
+        x,
         stored["weight"][rows],
-        stored["ids"][rows] if trained.folds else None,
-        stored["held_out"][rows],
-        "the run's reference events",
+        np.where(stored["held_out"][rows, None], given, np.nan),
+        trained.reference_representation(rows),
     )
+    _require_enough(reference, "the run's reference events")
     log.begin("Reading")
     weights = {list(trained.sample_weights.values())[k] for k in np.unique(stored["sample"][rows])}
-    x, w, ids = _some_events(trained, sources, cut, weight or _study_weight(weights, sources, trained, log))
-    new = _side(trained, x, w, ids, ~trained.was_seen(x), "the new events")
+    new = _some_events(trained, sources, cut, weight or _study_weight(weights, sources, trained, log))
+    _require_enough(new, "the new events")
     log.begin("Comparing")
     features = {
         feature.name: shift_test(
@@ -120,22 +123,19 @@ def conduct_check(
         for k, name in enumerate(trained.outputs)
         if min(reference.w[fresh[0]].sum(), new.w[fresh[1]].sum()) > 0
     }
-    both = Encoding(trained.features[: trained.keyed], trained.missing).program.run(
-        np.vstack([reference.x, new.x])[:, : trained.keyed]
-    )
+    both = np.vstack([reference.representation, new.representation])
     is_new = np.repeat([0, 1], [len(reference.w), len(new.w)])
     auc = classifier_test(both, is_new, np.append(reference.w / reference.w.mean(), new.w / new.w.mean()), 0)
     ranked = dict(sorted(features.items(), key=lambda item: (item[1].pvalue, -item[1].distance)))
     return Check(trained, against or "all events", reference, new, ranked, scores, auc, log)
 
 
-def _side(trained: Trained, x: Array, w: Array, ids: Array | None, is_fresh: Array, what: str) -> Side:
-    if w.sum() <= 0 or metrics.effective_size(w) < _FEWEST_EVENTS:
+def _require_enough(side: Side, what: str) -> None:
+    if side.w.sum() <= 0 or metrics.effective_size(side.w) < _FEWEST_EVENTS:
         raise InputError(
-            f"{what} are too few to compare: {len(w):,} pass the cuts, and {_FEWEST_EVENTS} effective ones are needed."
+            f"{what} are too few to compare: {len(side.w):,} pass the cuts, and {_FEWEST_EVENTS} effective "
+            "ones are needed."
         )
-    model = trained.model(None)
-    return Side(x, w, np.where(is_fresh[:, None], model.score(x[:, : model.inputs], ids), np.nan))
 
 
 def _chosen(trained: Trained, against: str | None) -> Array:
@@ -155,30 +155,28 @@ def _in_region(trained: Trained, cut: str | None) -> Array:
     """Apply a cut to the reference events, which have only their features and spectators."""
     if not cut:
         return np.ones(len(trained.arrays["weight"]), bool)
-    (source,) = open_sources(
-        _named(
-            trained,
-            trained.arrays["reference"],
-            [trained.arrays[f"spectator{i}"] for i in range(len(trained.spectators))],
-        )
-    )
+    spectators = {name: trained.arrays[f"spectator{i}"] for i, name in enumerate(trained.spectators)}
+    return _passes(cut, _named(trained, trained.arrays["reference"]) | spectators)
+
+
+def _passes(cut: str, columns: dict[str, Array]) -> Array:
+    (source,) = open_sources(columns)
     try:
         region = Expression(cut, source, "cut")
     except InputError as error:
-        cause = str(error).partition(": ")[2]
         raise InputError(
-            f"{cause} The cut must hold for the run's events too, so it can use only the names of features "
-            "and spectators."
+            f"{str(error).partition(': ')[2]} The cut must hold for the run's events too, so it can use "
+            "only the names of features and spectators."
         ) from None
     return np.concatenate([region.passes(chunk) for chunk in chunks_for(source, [region])])
 
 
-def _named(trained: Trained, x: Array, spectators: Sequence[Array]) -> dict[str, Array]:
+def _named(trained: Trained, x: Array) -> dict[str, Array]:
     columns = {}
     for feature, values in zip(trained.features, x.T, strict=False):
         words = np.array([*(feature.categories or ()), ""], object)
         columns[feature.name] = words[np.nan_to_num(values, nan=-1).astype(int)] if feature.categories else values
-    return columns | dict(zip(trained.spectators, spectators, strict=False))
+    return columns
 
 
 def _study_weight(weights: set[str], sources: Sequence[Source], trained: Trained, log: Log) -> str:
@@ -195,27 +193,30 @@ def _study_weight(weights: set[str], sources: Sequence[Source], trained: Trained
     return "1"
 
 
-def _some_events(
-    trained: Trained, sources: Sequence[Source], cut: str | None, weight: str
-) -> tuple[Array, Array, Array]:
-    """Return features, weights and ids of the selected events, or of a random choice of them if they are many."""
-    rng, held = np.random.default_rng(0), list[Array]()
-    for piece in _selected(trained, sources, cut, weight):
-        arrays = [*piece, rng.random(len(piece[1]))]
+def _some_events(trained: Trained, sources: Sequence[Source], cut: str | None, weight: str) -> Side:
+    """Return the selected events, or a random choice of them if they are many."""
+    rng, held, model, luck_needed = np.random.default_rng(0), list[Array](), trained.model(None), 1.0
+    for data, w, ids in _selected(trained, sources, cut, weight):
+        luck = rng.random(len(w))
+        rows = np.flatnonzero((luck <= luck_needed) & (w != 0))
+        data = data[rows]
+        routes = 0 * ids if model.networks else ids  # a network's reference is that of its first fold
+        scores = model.score(data.x[:, : model.inputs], routes[rows], data.objects)
+        scores[trained.was_seen(data.x)] = np.nan
+        arrays = [data.x, w[rows], scores, trained.representation(data), luck[rows]]
         held = [np.concatenate(pair) for pair in zip(held, arrays, strict=True)] if held else arrays
         if len(held[-1]) > _MOST_EVENTS:
-            lucky = np.sort(np.argpartition(held[-1], _MOST_EVENTS)[:_MOST_EVENTS])
-            held = [array[lucky] for array in held]
-    return held[0], held[1], held[2]
+            luck_needed = np.sort(held[-1])[_MOST_EVENTS - 1]
+            held = [array[held[-1] <= luck_needed] for array in held]
+    return Side(*held[:-1])
 
 
 def _selected(
     trained: Trained, sources: Sequence[Source], cut: str | None, weight: str
-) -> Iterator[tuple[Array, Array, Array]]:
+) -> Iterator[tuple[Data, Array, Array]]:
+    inputs = trained.features[: max(trained.model(None).inputs, trained.keyed)]
     for source in sources:
-        features = FeatureReader(
-            trained.features[: max(trained.model(None).inputs, trained.keyed)], source, trained.missing
-        )
+        features = FeatureReader(inputs, source, trained.missing, layout=trained.layout)
         weigh, study_cut = (
             Expression(weight, source, "weight"),
             Expression(trained.cut, source, "cut") if trained.cut else None,
@@ -226,16 +227,18 @@ def _selected(
             for name, text in trained.spectators.items()
             if cut and name in cut
         }
-        for chunk in chunks_for(source, [*features.expressions, weigh, study_cut, event_id, *named.values()]):
+        for chunk in chunks_for(
+            source, [*features.expressions, weigh, study_cut, event_id, *named.values()], features.chunk_size
+        ):
             chunk = chunk[passing(chunk, [study_cut])]
-            x = features.matrix(chunk)
+            data = features.read(chunk)
             if cut:
-                (table,) = open_sources(
-                    _named(trained, x, []) | {name: one.scalars(chunk) for name, one in named.items()}
+                rows = np.flatnonzero(
+                    _passes(cut, _named(trained, data.x) | {name: one.scalars(chunk) for name, one in named.items()})
                 )
-                region = Expression(cut, table, "cut")
-                inside = np.concatenate([region.passes(part) for part in chunks_for(table, [region])])
-                chunk, x = chunk[inside], x[inside]
-            w = finite(weigh, chunk)
-            ids = event_ids(event_id, chunk) if event_id else np.zeros(len(w), np.uint64)
-            yield x[w != 0], w[w != 0], ids[w != 0]
+                chunk, data = chunk[rows], data[rows]
+            yield (
+                data,
+                finite(weigh, chunk),
+                event_ids(event_id, chunk) if event_id else np.zeros(len(chunk), np.uint64),
+            )

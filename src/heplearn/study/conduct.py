@@ -21,11 +21,13 @@ from heplearn.run.encoding import Encoding
 from heplearn.study import inputs, overtraining, sculpting
 from heplearn.study.diagnosis import Diagnosis, diagnose
 from heplearn.study.dividing import divide
+from heplearn.study.elements import by_element
 from heplearn.study.events import Events
 from heplearn.study.figures import averaged, figures, pooled, shortfall
 from heplearn.study.fitting import Fit, Fitter
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
+from heplearn.study.pictures import take_pictures
 from heplearn.study.plans import make_plans, refuse_unfit
 from heplearn.study.results import ModelResult, Results
 from heplearn.study.tuning import Journal
@@ -38,6 +40,8 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
         raise InputError("to explore events, use `heplearn explore`.")
     plans = make_plans(config)
     events, folds, place = divide(load_events(config, folder, log), config, log)
+    if config.level != "graph":
+        events, folds, place = by_element(events, folds, place, config)
     refuse_unfit(plans, events)
     _refuse_clashing_names(events, list(plans), config)
     masses = {plan.decorrelate for plan in plans.values()}.difference(config.features or ())
@@ -60,10 +64,12 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     choices = [_choose(events, fits, [k]) for k in range(len(folds))]
     chosen = [fits[name][k] for k, name in enumerate(choices)]
     chosen_figures = figures(events, pooled([fit.test for fit in chosen]), chosen[0].is_bounded)
-    importance = inputs.permutation_importance(events, fits[best], config.seed)
+    importance = {} if fits[best][0].network else inputs.permutation_importance(events, fits[best], config.seed)
+    nets = {name: own[0] for name, own in fits.items() if config.image}
+    pictures = {name: take_pictures(events, fit, fit.network) for name, fit in nets.items() if fit.network}
     return Results(
         config, events, folds, place, models, best, choices, chosen_figures, importance, correlations, gaps,
-        cancellation, diagnoses, inputs.score_grid(events, fits, config.missing), log,
+        cancellation, diagnoses, inputs.score_grid(events, fits, config.missing), pictures, log,
     )  # fmt: skip
 
 
@@ -72,7 +78,7 @@ def _diagnoses(fitter: Fitter, fits: dict[str, list[Fit]], config: Config, log: 
     models = {
         name: own[0].model
         for name, own in fits.items()
-        if hasattr(own[0].model, "patience") and not own[0].decorrelated
+        if hasattr(own[0].model, "patience") and not (own[0].decorrelated or own[0].network)
     }
     if not models:
         log.warn("`diagnose` needs a model of type trees, mlp or linear.")
@@ -140,7 +146,7 @@ def _evaluate(name: str, fits: list[Fit], events: Events, config: Config) -> Mod
         "validation": of(pooled([fit.validation for fit in fits])),
         "test": of(test),
     }
-    samples = signal_samples(events) if events.task == "binary" else {}
+    samples = signal_samples(events) if events.task == "binary" and not events.whole else {}
     points = {sample: working_point(events, fits, number, config.significance) for sample, number in samples.items()}
     weights = [fit.model.weights_ / fit.model.weights_.sum() for fit in fits if isinstance(fit.model, Blend)]
     members = map(str, config.models[name].get("members") or ("mlp", "trees"))

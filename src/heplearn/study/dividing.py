@@ -40,7 +40,10 @@ def with_informative_features(events: Events, config: Config, log: Log) -> Event
 
 
 def _settle_features(events: Events, config: Config) -> None:
-    config.features, config.exclude = {feature.name: feature.expression for feature in events.features}, []
+    config.features, config.exclude = (
+        {feature.name: feature.expression for feature in events.features if not feature.is_summary},
+        [],
+    )
 
 
 def _settled(config: Config) -> Split:
@@ -57,6 +60,7 @@ def _settled(config: Config) -> Split:
 
 def _screened(events: Events, reasons: dict[int, str], is_default: bool, log: Log) -> Events:
     """Drop default features for the given reasons. Features that the user named stay, with a warning."""
+    reasons = {i: reason for i, reason in reasons.items() if not events.features[i].is_summary}
     for reason in dict.fromkeys(reasons.values()):
         names = [events.features[i].name for i, own in reasons.items() if own == reason]
         if is_default:

@@ -8,6 +8,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.events.features import Feature
+from heplearn.events.objects import Data, Objects
 
 if TYPE_CHECKING:
     from heplearn.models.problem import Task
@@ -41,6 +42,8 @@ class Events:
 
     `y` numbers `classes`, with signal as 1 if there are two, or has a column for each of `targets`.
     `sample` and `file` number `samples` and `files`. After the features, `x` holds the `extra` inputs.
+    In a task on nodes or edges, `elements` has their classes and `y`; the rows then become those, and `whole`
+    has the events.
     """
 
     features: list[Feature]
@@ -57,6 +60,9 @@ class Events:
     ids: Array | None
     spectators: dict[str, Array]
     extra: tuple[Feature, ...] = ()
+    objects: Objects | None = None
+    elements: tuple[list[str], Array] | None = None
+    whole: "Events | None" = None
 
     def __len__(self) -> int:
         return len(self.w)
@@ -70,6 +76,11 @@ class Events:
         stem = stem or ("prediction" if self.targets else "score")
         names = self.targets or (self.classes if self.task == "multiclass" else [])
         return [f"{stem}_{name}" for name in names] if len(names) > 1 else [stem]
+
+    @property
+    def data(self) -> Data:
+        """The inputs of whole events."""
+        return Data((self.whole or self).x, self.objects)
 
     @property
     def inputs(self) -> list[Feature]:

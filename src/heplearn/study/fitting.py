@@ -9,6 +9,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError, context
 from heplearn.events.features import is_missing
+from heplearn.events.objects import Data
 from heplearn.events.splits import Fold, stratified_parts
 from heplearn.learn.objectives import Objective
 from heplearn.models.base import Model
@@ -16,6 +17,8 @@ from heplearn.models.blend import Blend
 from heplearn.models.decorrelation import decorrelated, overlap_factors
 from heplearn.models.outside import Outside
 from heplearn.models.problem import Curve, Part, Problem
+from heplearn.models.structured import Structured, outputs_for
+from heplearn.models.trained_net import TrainedNet
 from heplearn.models.weights import Cancellation, pose
 from heplearn.parallel import run_jobs, threads
 from heplearn.program import Node, Program, Scorer, apply, inputs
@@ -48,6 +51,7 @@ class Learnt:
     priors: Array | None
     tuned: Tuned | None = None
     decorrelated: str | None = None
+    network: TrainedNet | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +87,11 @@ class Fitter:
         )
         self._encoding = Encoding(events.features, config.missing)
         self._table = self._encoding.table(events.x[:, : len(events.features)])
+        given = [feature for feature in (events.whole or events).features if not feature.is_summary]
+        self._globals, self._data = Encoding(given, config.missing) if given else None, None
+        if events.objects is not None:
+            x = events.data.x[:, : len(given)]
+            self._data = Data(self._globals.table(x) if self._globals else x, events.objects)
         self._seconds_share = 1.0
         self._fits: dict[tuple[str, int], Fit] = {}
         self.cancellations: dict[int, Cancellation] = {}
@@ -124,7 +133,7 @@ class Fitter:
         # In float32, the overall size of the weights cannot reach a result through their last digits.
         assert problem.validation is not None
         train, validation = (replace(p, w=p.w.astype(np.float32)) for p in (problem.train, problem.validation))
-        return replace(problem, train=train, validation=validation), cancellation
+        return replace(problem, train=train, validation=validation, data=self._data), cancellation
 
     def _fit(self, name: str, plan: Plan, k: int, problem: Problem) -> Fit:
         start, fold = time.perf_counter(), self._folds[k]
@@ -150,17 +159,32 @@ class Fitter:
             model.learn_from([fit.model for name in plan.members if (fit := self._fits[name, k]).model], problem)
         else:
             model.learn(problem)
-        output = model.program_(self._encoding.output)
+        is_net = isinstance(model, Structured)
+        output = model.program_.output if is_net else model.program_(self._encoding.output)
         if self._config.log_target:  # the limit keeps a linear model's prediction finite, in float32 too
             output = apply("exp", apply("minimum", output, 80.0))
         is_classifier = problem.task != "regression"
-        return Learnt(
+        learnt = Learnt(
             model,
             *_with_scorer(output),
             is_classifier and model.gives_probability,
             problem.priors if is_classifier else None,
             tuned,
         )
+        return self._with_network(learnt, model.network_) if is_net else learnt
+
+    def _with_network(self, learnt: Learnt, network: TrainedNet) -> Learnt:
+        """The program of such a model only finishes the network's outputs."""
+        if self._globals:
+            features = Program.of(network.prepare["features"](self._globals.output))
+            network = replace(network, prepare=network.prepare | {"features": features})
+        data, finish = self._events.data, learnt.scorer
+
+        def scorer(_: Array, rows: Array | None) -> Array:
+            assert rows is not None
+            return finish(outputs_for(network, data, rows), None)
+
+        return replace(learnt, scorer=scorer, network=network)
 
     def _learn_decorrelated(self, plan: Plan, k: int, problem: Problem) -> Learnt:
         """Some background is kept from training, for scores on training events would give biased quantiles."""

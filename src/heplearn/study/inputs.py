@@ -30,6 +30,8 @@ class Gaps:
 def count_gaps(events: Events, missing: list[float], log: Log) -> dict[str, Gaps]:
     gaps = {}
     for feature, values in zip(events.features, events.x.T, strict=False):
+        if feature.is_summary:
+            continue
         values = np.ascontiguousarray(values)
         nan, infinite = int(np.isnan(values).sum()), int(np.isinf(values).sum())
         if total := int(is_missing(values, () if feature.categories else missing).sum()):
@@ -116,7 +118,12 @@ def score_grid(
     events: Events, fits: dict[str, list[Fit]], missing: list[float]
 ) -> tuple[Array, Array, dict[str, Array]] | None:
     """For classes and two numeric features, return two axes and the first fold's scores over them."""
-    if not events.classes or len(events.inputs) != 2 or any(feature.categories for feature in events.features):
+    if (
+        events.objects is not None
+        or not events.classes
+        or len(events.inputs) != 2
+        or any(feature.categories for feature in events.features)
+    ):
         return None
     columns = [present_values(events, some_rows(np.flatnonzero(events.w), 20_000), i, missing) for i in (0, 1)]
     if not all(np.isfinite(column).any() and np.nanstd(column) > 0 for column in columns) or events.extra:

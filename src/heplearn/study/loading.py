@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from heplearn.errors import InputError, context, listing
 from heplearn.events.expression import Expression
 from heplearn.events.features import Feature, FeatureReader, Vocabulary
 from heplearn.events.formats import open_sources
+from heplearn.events.graphs import Graphs
+from heplearn.events.joined import join_hits
+from heplearn.events.objects import Data, GraphReader, ImageReader, summary_names
 from heplearn.events.select import chunks_for, concatenate, event_ids, finite, passing
 from heplearn.events.source import Chunk, Source
 from heplearn.run.config import AUTO, Config, Sample
@@ -31,7 +35,9 @@ class _Bound:
         self.sample, self.source = sample, source
         self.cuts = [bind(config.cut, "cut"), bind(sample.cut, "cut")]
         self.weight = Expression(sample.weight or config.weight or "1", source, "weight")
-        self.label = None if sample.label or config.is_regression else bind(config.label, "label")
+        self.label = (
+            None if (sample.label and config.level == "graph") or config.is_regression else bind(config.label, "label")
+        )
         self.event_id = bind(config.event_id, "event id")
         self.targets = [Expression(text, source, "target") for text in (config.target or {}).values()]
         self.spectators = {name: Expression(text, source, "spectator") for name, text in config.spectators.items()}
@@ -51,8 +57,10 @@ def load_events(config: Config, folder: Path, log: Log) -> Events:
         config.event_id = columns.find_event_id(sources)
         if config.event_id:
             log.note(f"Column {config.event_id!r} is the event id; `event_id: null` turns that off.")
+    _settle_image(config, sources)
     bound = [_Bound(config, sample, source) for sample, own in opened for source in own]
     features = _features(config, bound, log)
+    features += [Feature(name, "", is_summary=True) for name in (summary_names(config.layout) if config.layout else ())]
     for sample, own in opened:
         sample.files = [_resolved(source) for source in own]
     return _Collector(config, features, bound).read(log)
@@ -60,7 +68,38 @@ def load_events(config: Config, folder: Path, log: Log) -> Events:
 
 def _open(sample: Sample, folder: Path) -> list[Source]:
     with context(f"sample {sample.name!r}"):
-        return open_sources(sample.files, sample.tree, folder)
+        sources = open_sources(sample.files, sample.tree, folder)
+        if not sample.hits:
+            return sources
+        hits = open_sources(sample.hits.files, None, folder)
+        sample.hits.files = [_resolved(source) for source in hits]
+        return join_hits(sources, hits, sample.hits.key)
+
+
+def _settle_image(config: Config, sources: Sequence[Source]) -> None:
+    """Write out patterns of pixel columns, and find the range of hits if none is given."""
+    image = config.image
+    if image and image.columns:
+        found = ([name for name in sources[0].columns if fnmatchcase(name, pattern)] for pattern in image.columns)
+        image.columns = [name for own, pattern in zip(found, image.columns, strict=True) for name in own or [pattern]]
+        roles = {config.label, *(config.target or {}).values(), config.weight, config.event_id}
+        if clashes := roles.intersection(image.columns):
+            raise InputError(
+                f"the image's `columns` include {listing(clashes)}, which is no pixel. Narrow the pattern."
+            )
+    if image and image.bins and not image.range:
+        low, high = np.full(2, np.inf), np.full(2, -np.inf)
+        for source in sources:
+            reader = ImageReader(config.layout or {}, source)
+            for chunk in chunks_for(source, reader.expressions[:2]):
+                positions = np.array(reader.positions(chunk)[0][::-1], float)
+                low, high = (
+                    np.minimum(low, positions.min(axis=1, initial=np.inf)),
+                    np.maximum(high, positions.max(axis=1, initial=-np.inf)),
+                )
+        if not (low < high).all():
+            raise InputError("the hits of the image have no spread in `x` or `y`. Give a `range`.")
+        image.range = (low[0].item(), high[0].item()), (low[1].item(), high[1].item())
 
 
 def _resolved(source: Source) -> str:
@@ -96,7 +135,7 @@ def _features(config: Config, bound: Sequence[_Bound], log: Log) -> list[Feature
         if not (one.sample.weight or config.weight):
             chosen = {name: "a feature" for item in explicit for name in item.columns}
             columns.refuse_unused_weights(one.sample.name, [one.source], used | chosen)
-    if not named:
+    if config.features is None:
         names, omitted = columns.default_features([one.source for one in bound], used, config.exclude)
         for reason, left_out in omitted.items():
             log.omit(left_out, reason)
@@ -114,6 +153,7 @@ class _Collector:
         self._pieces: dict[Any, list[Array]] = defaultdict(list)
         self._samples = {sample.name: Yield(sample.label) for sample in config.samples}
         self._files: list[FileRead] = []
+        self._objects: list[Any] = []
 
     def read(self, log: Log) -> Events:
         log.begin("Reading", len(self._bound))
@@ -127,19 +167,21 @@ class _Collector:
         place, size = (str(path.resolve()), path.stat().st_size) if path else (None, None)
         file = FileRead(one.sample.name, one.source.name, place, size)
         self._files.append(file)
-        reader = FeatureReader(self._features, one.source, self._config.missing, self._vocabularies)
-        for chunk in chunks_for(one.source, [*reader.expressions, *one.roles, *one.cuts]):
+        reader = FeatureReader(
+            self._features, one.source, self._config.missing, self._vocabularies, self._config.layout
+        )
+        for chunk in chunks_for(one.source, [*reader.expressions, *one.roles, *one.cuts], reader.chunk_size):
             weights = one.weight.numbers(chunk).astype(np.float64)
             file.entries += len(chunk)
             total.events += len(chunk)
             total.sum_weights_before_cut += float(weights[np.isfinite(weights)].sum()) * one.sample.scale
             keep = passing(chunk, one.cuts)
             selected = chunk if keep.all() else chunk[keep]
+            data = reader.read(selected)
+            self._objects += [] if data.objects is None else [data.objects]
             arrays: dict[Any, Array] = {
-                "x": reader.matrix(selected),
-                "y": self._label_codes(one, chunk, keep)
-                if self._config.task == "classification"
-                else self._targets(one, selected),
+                "x": data.x,
+                "y": self._truth(one, chunk, keep, reader, data),
                 "w": finite(one.weight, selected) * one.sample.scale,
                 "sample": np.full(len(selected), list(self._samples).index(one.sample.name), np.int32),
                 "file": np.full(len(selected), len(self._files) - 1, np.int32),
@@ -149,6 +191,28 @@ class _Collector:
             arrays |= {(name,): item.scalars(selected) for name, item in one.spectators.items()}
             for key, values in arrays.items():
                 self._pieces[key].append(values)
+
+    def _truth(self, one: _Bound, chunk: Chunk, keep: Array, reader: FeatureReader, data: Data) -> Array:
+        config = self._config
+        if config.level == "graph":
+            return (
+                self._label_codes(one, chunk, keep)
+                if config.task == "classification"
+                else self._targets(one, chunk[keep])
+            )
+        assert isinstance(reader.objects, GraphReader) and isinstance(data.objects, Graphs)
+        items = one.targets or [Expression(str(config.label), one.source, "label")]
+        values = np.column_stack(
+            [reader.objects.truth(item, chunk[keep], data.objects, config.level) for item in items]
+        )
+        if config.log_target and (values <= 0).any():
+            raise InputError(f"{one.source.name}: `log_target` needs positive targets.")
+        if one.targets:
+            return values.astype(np.float64)
+        codes = self._labels.encode(values[:, 0])
+        with items[0].blamed():
+            self._labels.check_count()
+        return codes.astype(np.int16)
 
     def _targets(self, one: _Bound, chunk: Chunk) -> Array:
         targets = [finite(target, chunk, self._config.missing) for target in one.targets]
@@ -177,9 +241,14 @@ class _Collector:
             raise InputError(
                 f"none of the {counted:,} events is left with a weight{cuts}. Check the cut and the weight."
             )
+        objects = type(self._objects[0]).join(self._objects) if self._objects else None
+        each_w = w if config.level == "graph" or objects is None else np.repeat(w, objects.counts(config.level))
         classes, y = (
-            ([], y) if config.task != "classification" else self._labels.classes(y, w, config.signal, cuts, log)
+            self._labels.classes(y, each_w, config.signal, cuts, log) if config.task == "classification" else ([], y)
         )
+        targets, elements = list(config.target or ()), None
+        if config.level != "graph":
+            classes, targets, y, elements = [], [], np.empty((len(w), 0)), (classes, y)
         for number, (name, total) in enumerate(self._samples.items()):
             own = w[joined["sample"] == number]
             total.passed, total.negative = len(own), int(np.sum(own < 0))
@@ -191,12 +260,12 @@ class _Collector:
             piece = pieces["x"].pop()
             x[stop - len(piece) : stop], stop = piece, stop - len(piece)
         for i, feature in enumerate(self._features):
-            if (vocabulary := self._vocabularies[feature.name]).can_grow:
+            if (vocabulary := self._vocabularies.get(feature.name)) and vocabulary.can_grow:
                 feature.categories, x[:, i] = _in_sorted_order(vocabulary.words, x[:, i])
         return Events(
-            self._features, classes, list(config.target or ()), self._samples, self._files, x, y, w,
+            self._features, classes, targets, self._samples, self._files, x, y, w,
             joined["sample"], joined["file"], joined["entry"], joined.get("ids"),
-            {name: joined[name,] for name in config.spectators},
+            {name: joined[name,] for name in config.spectators}, objects=objects, elements=elements,
         )  # fmt: skip
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 
 from heplearn.errors import InputError, context, suggest
 from heplearn.models import registry
@@ -12,6 +12,7 @@ from heplearn.models.base import Model
 from heplearn.models.blend import Blend
 from heplearn.models.options import checked_options
 from heplearn.models.outside import weight_argument
+from heplearn.models.structured import Structured
 from heplearn.run.config import Config
 from heplearn.study.events import Events
 from heplearn.study.tuning import Search, split_search
@@ -33,11 +34,13 @@ class Plan:
 
 def make_plans(config: Config) -> dict[str, Plan]:
     """The config's `models` are written out in full."""
-    specs = config.models or {kind: {"type": kind} for kind in registry.default_types(config.is_regression)}
+    own_kind = ["cnn"] if config.image else ["gnn"] if config.particles else []
+    specs = config.models or {kind: {"type": kind} for kind in own_kind or registry.default_types(config.is_regression)}
     plans = {}
     for name, spec in specs.items():
         with context(f"model {name!r}"):
             plans[name] = _from_options(spec, config) if isinstance(spec, dict) else _from_estimator(spec, config)
+            _fit_to_layout(plans[name], own_kind, config)
     config.models = {name: _written_out(plan) for name, plan in plans.items()}
     for name, plan in plans.items():
         if isinstance(specs[name], dict) and isinstance(plan.estimator, Blend):
@@ -47,6 +50,21 @@ def make_plans(config: Config) -> dict[str, Plan]:
         if plan.decorrelate and plan.decorrelate not in (*config.spectators, *(config.features or ())):
             config.spectators = config.spectators | {plan.decorrelate: plan.decorrelate}
     return plans
+
+
+def _fit_to_layout(plan: Plan, own_kind: list[str], config: Config) -> None:
+    if plan.kind not in ("cnn", "gnn"):
+        if config.level != "graph":
+            raise InputError(f"only `gnn` can work at `level: {config.level}`.")
+    elif [plan.kind] != own_kind:
+        raise InputError(f"`{plan.kind}` needs the section `{'image' if plan.kind == 'cnn' else 'particles'}`.")
+    elif plan.decorrelate:
+        raise InputError("`decorrelate` is for tabular models.")
+    elif particles := config.particles:
+        if plan.estimator.level not in ("graph", config.level):
+            raise InputError("in a study, `level` is a top-level key. Set it there.")
+        categories = [list(particles.features).index(name) for name in particles.categories]
+        plan.estimator = clone(plan.estimator).set_params(level=config.level, categories=categories)
 
 
 def _from_estimator(estimator: Any, config: Config) -> Plan:
@@ -80,7 +98,8 @@ def _find_members(blend: Plan, plans: dict[str, Plan], config: Config) -> list[s
     usable = {
         name: plan
         for name, plan in plans.items()
-        if isinstance(plan.estimator, Model) and not (isinstance(plan.estimator, Blend) or plan.decorrelate)
+        if isinstance(plan.estimator, Model)
+        and not (isinstance(plan.estimator, Blend | Structured) or plan.decorrelate)
     }
     default = [
         name

@@ -9,14 +9,13 @@ _MOST_VALUES = 3_000_000
 _FEWEST, _MOST = 20_000, 100_000
 
 
-def reference_arrays(events: Events, held_out: Array) -> dict[str, Array]:
-    """Return some events in random order, with weights that keep the yield of each class of each sample.
+def reference_arrays(events: Events, held_out: Array, used: Array) -> tuple[dict[str, Array], Array]:
+    """Return some of the `used` rows in random order, as arrays and by number, with weights that keep all yields.
 
     Small samples are kept whole, and large ones share the remaining room.
     """
     rng, room = np.random.default_rng(0), int(np.clip(_MOST_VALUES // max(events.x.shape[1], 1), _FEWEST, _MOST))
     labels = events.y if events.classes else np.zeros(len(events), np.int16)
-    used = np.flatnonzero(events.w)
     _, stratum, sizes = np.unique(
         events.sample[used] * np.int64(labels.max() + 1) + labels[used], return_inverse=True, return_counts=True
     )
@@ -30,4 +29,4 @@ def reference_arrays(events: Events, held_out: Array) -> dict[str, Array]:
     arrays |= {} if events.ids is None else {"ids": events.ids[rows]}
     for i, values in enumerate(events.spectators.values()):
         arrays[f"spectator{i}"] = values[rows].astype(str) if values.dtype == object else values[rows]
-    return arrays
+    return arrays, rows

@@ -1,26 +1,32 @@
 """All that a study found, and its forms as metrics, a table of scores and trained models."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from heplearn.arrays import Array
+from heplearn.events.objects import object_arrays
 from heplearn.events.splits import PART_NAMES, TEST, Fold, row_keys
 from heplearn.metrics import Estimate
+from heplearn.models.structured import owners_of
 from heplearn.models.weights import Cancellation
 from heplearn.run.config import Config
-from heplearn.run.store import StoredModel, Trained, jsonable
+from heplearn.run.store import Parts, StoredModel, Trained, jsonable
 from heplearn.study.diagnosis import Diagnosis
-from heplearn.study.events import Events
+from heplearn.study.events import Events, some_rows
 from heplearn.study.figures import Figures, entries, pooled
 from heplearn.study.fitting import Fit, Scored
 from heplearn.study.inputs import Gaps
 from heplearn.study.log import Log
 from heplearn.study.overtraining import Overtraining
+from heplearn.study.pictures import Pictures
 from heplearn.study.reference import reference_arrays
 from heplearn.study.sculpting import Sculpting
 from heplearn.study.working_point import WorkingPoint
+
+_EXAMPLES = 32  # images or graphs, kept to check exports
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,7 @@ class Results:
     cancellation: Cancellation | None
     diagnoses: dict[str, Diagnosis]
     grid: tuple[Array, Array, dict[str, Array]] | None
+    pictures: dict[str, Pictures]
     log: Log
 
     def class_sums(self) -> dict[str, dict[str, float]]:
@@ -137,24 +144,62 @@ class Results:
         return scores
 
     def trained(self) -> Trained:
-        config, events = self.config, self.events
-        arrays = reference_arrays(events, np.full(len(events), bool(config.split.folds)) | (self.place == TEST))
-        if not config.split.folds:
-            arrays["seen"] = np.unique(
-                row_keys(events.x[:, : len(events.features)])[np.append(self.folds[0].train, self.folds[0].validation)]
-            )
+        return self._trained
+
+    def _arrays(self) -> dict[str, Array]:
+        events, whole, fold, first = (
+            self.events,
+            self.events.whole or self.events,
+            self.folds[0],
+            self.models[self.best].fits[0],
+        )
+        rows, arrays = some_rows(np.flatnonzero(whole.w), _EXAMPLES), dict[str, Array]()
+        if not events.whole:
+            # A network's representation belongs to one fold, and differs for the events that it was trained on.
+            used = fold.test if first.network else np.flatnonzero(events.w)
+            arrays, rows = reference_arrays(events, bool(self.config.split.folds) | (self.place == TEST), used)
+            if first.network:
+                arrays["representation"] = first.network.run(events.data, rows, representation=True)
+                arrays["scores"] = first.test.scores[np.searchsorted(fold.test, rows)]
+        arrays["reference"] = whole.x[rows]
+        if events.objects is not None:
+            arrays |= object_arrays(events.objects[rows[:_EXAMPLES]])
+        if not self.config.split.folds:
+            seen = owners_of(events.data, self.config.level, np.append(fold.train, fold.validation))
+            arrays["seen"] = np.unique(row_keys(whole.x[:, : len(whole.features)])[seen])
+        return arrays
+
+    @cached_property
+    def _trained(self) -> Trained:
+        config, events, whole = self.config, self.events, self.events.whole or self.events
         models = {name: self._stored(model) for name, model in self.models.items()}
         return Trained(
-            events.task, events.classes, events.outputs(), events.inputs, config.missing, config.cut,
-            config.event_id, config.split.folds, self.best, models, arrays, len(events.features), config.spectators,
+            events.task,
+            events.classes,
+            events.outputs(),
+            whole.inputs,
+            config.missing,
+            config.cut,
+            config.event_id,
+            config.split.folds,
+            self.best,
+            models,
+            self._arrays(),
+            len(whole.features),
+            config.spectators,
             {sample.name: sample.weight or config.weight or "1" for sample in config.samples},
-        )  # fmt: skip
+            config.layout,
+            next((sample.hits.key for sample in config.samples if sample.hits), None),
+        )
 
     def _stored(self, model: ModelResult) -> StoredModel:
         programs = [fit.program for fit in model.fits if fit.program]
         scorers = [] if programs else [fit.scorer for fit in model.fits]
-        inputs = programs[0].width if programs else len(self.events.features)
-        return StoredModel(model.kind, self.meaning(model), model.priors, inputs, lambda: (programs, None), scorers)
+        networks = [fit.network for fit in model.fits if fit.network]
+        inputs = programs[0].width if programs and not networks else len((self.events.whole or self.events).features)
+        return StoredModel(
+            model.kind, self.meaning(model), model.priors, inputs, lambda: Parts(programs, None, networks), scorers
+        )
 
     def meaning(self, model: ModelResult) -> str:
         events = self.events

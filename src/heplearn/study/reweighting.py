@@ -18,7 +18,7 @@ from heplearn.models.two_sample import classifier_test
 from heplearn.parallel import run_jobs
 from heplearn.run.config import Config
 from heplearn.run.encoding import Encoding
-from heplearn.run.store import StoredModel, Trained, jsonable
+from heplearn.run.store import Parts, StoredModel, Trained, jsonable
 from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events, some_rows
 from heplearn.study.figures import entries
@@ -101,7 +101,9 @@ def conduct_reweighting(config: Config, folder: Path, log: Log) -> Reweighting:
     start = time.perf_counter()
     reweighter.learn(events.x, events.y, events.w, encoding.output, log.advance)
     seconds = time.perf_counter() - start
-    model = StoredModel(NAME, MEANING, None, len(events.features), lambda: (reweighter.programs_, reweighter.router_))
+    model = StoredModel(
+        NAME, MEANING, None, len(events.features), lambda: Parts(reweighter.programs_, reweighter.router_)
+    )
     factors = np.where(events.y == 0, model.score(events.x, None)[:, 0], 1)
     log.begin("Evaluating")
     table = encoding.table(events.x)

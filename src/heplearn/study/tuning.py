@@ -17,7 +17,7 @@ from heplearn.models.base import Model
 from heplearn.models.options import checked_options
 from heplearn.models.problem import Problem
 from heplearn.outputs import new_file
-from heplearn.run.config import Section, validated
+from heplearn.run.sections import Section, validated
 from heplearn.run.store import damaged, read_json, write_json
 
 MOST_TRIALS = 10_000
@@ -71,6 +71,8 @@ _SPACES: dict[str, dict[str, Range | list[Any]]] = {
         "weight_decay": _between(0.003, 1.0),
         "dropout": _between(0.01, 0.4, log=False),
     },
+    "cnn": {"learning_rate": _between(0.0005, 0.01), "dropout": _between(0.01, 0.5, log=False), "residual": [0, 1]},
+    "gnn": {"learning_rate": _between(0.001, 0.02), "width": [32, 64, 128], "rounds": [2, 3, 4]},
     "linear": {"l2": _between(0.01, 1000.0), "ridge": _between(0.001, 1000.0)},
     "fisher": {"shrinkage": _between(1e-6, 1.0)},
     "likelihood": {"whiten": [False, True], "smoothing": _between(0.2, 5.0)},

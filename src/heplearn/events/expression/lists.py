@@ -64,6 +64,13 @@ def _at(values: Values, positions: Any, events: Any) -> Values:
     )
 
 
+def index_inner(values: Values, key: Values) -> Values:
+    """Take one element of each inner list, as in `particles[:, 0]`."""
+    if not is_jagged(values) or values.ndim < 3 or is_jagged(key) or np.ndim(key):
+        raise InputError("[:, i] needs lists of lists, and one fixed number i.")
+    return ak.unflatten(index(ak.flatten(values), key), ak.num(values))
+
+
 def take_slice(values: Values, start: Values, stop: Values = None) -> Values:
     _require_lists(values)
     if any(bound is not None and (np.ndim(bound) or bound.dtype.kind != "i") for bound in (start, stop)):

@@ -30,13 +30,13 @@ def _wide(x: Any) -> Any:
     return x if x.dtype == np.uint64 and x.max(initial=0) >= 2**63 else x.astype(np.int64, copy=False)
 
 
-def _float(x: Any) -> Any:
+def as_float(x: Any) -> Any:
     return _wide(x).astype(np.float64, copy=False)
 
 
 def truth(x: Any) -> Any:
     x = np.asarray(x)
-    return x if x.dtype == bool else np.abs(_float(x)) > 0
+    return x if x.dtype == bool else np.abs(as_float(x)) > 0
 
 
 def _same_integers(a: Any, b: Any) -> tuple[Any, Any]:
@@ -52,10 +52,10 @@ def _arithmetic(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     result = ufunc(a, b)
     if result.dtype.kind == "f":
         return result
-    rough = ufunc(_float(a), _float(b))  # tells overflow and division by zero
+    rough = ufunc(as_float(a), as_float(b))  # tells overflow and division by zero
     return (
         result
-        if np.all(np.abs(rough - result) <= 1e-9 * np.abs(_float(a)) + 1e-9 * np.abs(result) + 1)
+        if np.all(np.abs(rough - result) <= 1e-9 * np.abs(as_float(a)) + 1e-9 * np.abs(result) + 1)
         and np.all(np.isfinite(rough))
         else rough
     )
@@ -95,13 +95,13 @@ def _delta_phi(a: Any, b: Any) -> Any:
 
 
 def _of_floats(function: Function) -> Function:
-    return lambda *args: function(*map(_float, args))
+    return lambda *args: function(*map(as_float, args))
 
 
 def _extreme(ufunc: np.ufunc, how: str, *args: Values) -> Values:
     if len(args) == 1:
-        return lists.reduce(lists.elementwise(_float, args[0]), how)
-    return lists.elementwise(lambda *flat: reduce(ufunc, map(_float, flat)), *args)
+        return lists.reduce(lists.elementwise(as_float, args[0]), how)
+    return lists.elementwise(lambda *flat: reduce(ufunc, map(as_float, flat)), *args)
 
 
 def _reduction(how: str, convert: Function = _wide, empty: float | None = None) -> Function:
@@ -109,7 +109,7 @@ def _reduction(how: str, convert: Function = _wide, empty: float | None = None) 
 
 
 def _reduction_if(how: str) -> Function:
-    return lambda values, keep: _reduction(how, _float, 0.0)(lists.index(values, lists.elementwise(truth, keep)))
+    return lambda values, keep: _reduction(how, as_float, 0.0)(lists.index(values, lists.elementwise(truth, keep)))
 
 
 def _each(table: dict[str, Function]) -> dict[str, Function]:
@@ -119,6 +119,7 @@ def _each(table: dict[str, Function]) -> dict[str, Function]:
 OPERATORS: dict[str, Function] = {
     "index": lists.index,
     "slice": lists.take_slice,
+    "inner": lists.index_inner,
     **_each({
         **{symbol: partial(_arithmetic, ufunc) for symbol, ufunc in
            {"+": np.add, "-": np.subtract, "*": np.multiply, "%": np.fmod, "//": np.floor_divide}.items()},
@@ -156,12 +157,12 @@ _FUNCTIONS: dict[str, tuple[Function, range | tuple[int, ...]]] = {
         name: (partial(lists.elementwise, cast(Function, function)), counts)
         for names, function, counts in [
             (("abs", "fabs"), lambda x: np.abs(_wide(x)), (1,)),
-            (("float", "double"), _float, (1,)),
+            (("float", "double"), as_float, (1,)),
             (("round",), _of_floats(lambda x: np.trunc(x + np.copysign(0.5, x))), (1,)),
             (("sign",), _of_floats(lambda x, y=None: np.sign(x) if y is None else np.copysign(x, y)), (1, 2)),
             (("clip",), _of_floats(np.clip), (3,)),
             (("where",), _where, (3,)),
-            (("alt$",), lambda x, other: _where(np.isnan(_float(x)), other, x), (2,)),
+            (("alt$",), lambda x, other: _where(np.isnan(as_float(x)), other, x), (2,)),
             (("deltaphi",), _of_floats(_delta_phi), (2,)),
             (("deltar",), _of_floats(lambda e1, e2, p1, p2: np.hypot(e1 - e2, _delta_phi(p1, p2))), (4,)),
         ]
@@ -170,8 +171,8 @@ _FUNCTIONS: dict[str, tuple[Function, range | tuple[int, ...]]] = {
     "pi": (lambda: np.float64(np.pi), (0,)),
     "min": (partial(_extreme, np.minimum, "min"), _ANY_NUMBER),
     "max": (partial(_extreme, np.maximum, "max"), _ANY_NUMBER),
-    "min$": (_reduction("min", _float, 0.0), (1,)),
-    "max$": (_reduction("max", _float, 0.0), (1,)),
+    "min$": (_reduction("min", as_float, 0.0), (1,)),
+    "max$": (_reduction("max", as_float, 0.0), (1,)),
     "minif$": (_reduction_if("min"), (2,)),
     "maxif$": (_reduction_if("max"), (2,)),
     "mean": (_reduction("mean"), (1,)),

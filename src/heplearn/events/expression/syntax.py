@@ -13,7 +13,7 @@ MOST_DEPTH = 200
 
 @dataclass(frozen=True)
 class Node:
-    """`kind` is number, text, name, call, index, slice, or an operator. `value` is a literal or a name."""
+    """`kind` is number, text, name, call, index, inner, slice, or an operator. `value` is a literal or a name."""
 
     kind: str
     args: tuple["Node", ...] = ()
@@ -138,6 +138,8 @@ class _Parser:
         start = Node("number", value=0) if self._kind == ":" else self.expression(0)
         if not self._take(":"):
             return self._node("index", node, start)
+        if start == Node("number", value=0) and self._take(","):
+            return self._node("inner", node, self.expression(0))
         return self._node("slice", node, start, *([] if self._kind == "]" else [self.expression(0)]))
 
     def _atom(self) -> Node:

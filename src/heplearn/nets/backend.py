@@ -1,0 +1,57 @@
+"""The operations on images and graphs, in JAX.
+
+A network that is written against these runs here, and also writes its own ONNX with the exporter's version of them.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from heplearn.nets import convolution
+from heplearn.nets.layers import Noise, dropout, jax_operation
+
+
+class Jax:
+    """Holds the noise of one training step, if any."""
+
+    apply = staticmethod(jax_operation)
+    convolve = staticmethod(convolution.convolve)
+    convolve_and_take_highest = staticmethod(convolution.convolve_and_take_highest)
+    in_pieces = staticmethod(convolution.in_pieces)
+    pool = staticmethod(convolution.pool)
+
+    def __init__(self, noise: Noise | None) -> None:
+        self._noise, self._streams = noise, 0
+
+    def dropout(self, x: jax.Array) -> jax.Array:
+        self._streams += 1
+        return dropout(x, self._noise, self._streams)
+
+    def concat(self, parts: Sequence[jax.Array]) -> jax.Array:
+        return jnp.concatenate(parts, axis=-1)
+
+    def channel(self, x: jax.Array, index: int) -> jax.Array:
+        return x[..., index : index + 1]
+
+    def flatten(self, x: jax.Array) -> jax.Array:
+        return x.reshape(len(x), -1)
+
+    def ones(self, like: jax.Array) -> jax.Array:
+        return jnp.ones((len(like), 1))
+
+    def gather(self, x: jax.Array, rows: Any) -> jax.Array:
+        return jnp.asarray(x).at[rows].get(mode="promise_in_bounds")
+
+    def segment_sum(self, x: jax.Array, owners: Any, like: jax.Array) -> jax.Array:
+        return jax.ops.segment_sum(x, owners, len(like), mode="promise_in_bounds")
+
+    def segment_max(self, x: jax.Array, owners: Any, like: jax.Array) -> jax.Array:
+        """Never below 0, which is also the result for none."""
+        highest = jnp.maximum(
+            jax.ops.segment_max(jax.lax.stop_gradient(x), owners, len(like), mode="promise_in_bounds"), 0
+        )
+        is_highest = (x == self.gather(highest, owners)).astype(x.dtype)
+        ties = jnp.maximum(self.segment_sum(is_highest, owners, like), 1)
+        return self.segment_sum(x * is_highest, owners, like) / ties  # the same value, with a cheap gradient
