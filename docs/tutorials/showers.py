@@ -14,16 +14,19 @@ place += 0.26 * is_pion[:, None] * side * np.stack([np.cos(angle), np.sin(angle)
 events = ak.Array({"eta": place[0], "phi": place[1], "energy": rng.gamma(3, size=(count, hits)), "pion": is_pion})
 
 image = {"x": "eta", "y": "phi", "value": "energy", "bins": [16, 16], "range": [[-1.4, 1.4], [-1.4, 1.4]]}
-models = {"cnn": {"channels": [16, 32], "flips": "both", "shift": 1, "epochs": 12}, "trees": {}}
+models = {"cnn": {"channels": [16, 32], "flips": "both", "shift": 1, "epochs": 25}}
 run = hl.train({"samples": events, "label": "pion", "image": image, "models": models})
 
 figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), layout="constrained")
 for ax, name, event in zip(axes, ("Photon", "Pion"), (events[~is_pion][0], events[is_pion][0]), strict=False):
-    ax.hist2d(*(np.asarray(event[key]) for key in ("eta", "phi")), 16, image["range"], weights=np.asarray(event.energy))
+    ax.hist2d(
+        *(np.asarray(event[key]) for key in ("eta", "phi")),
+        bins=16,
+        range=image["range"],
+        weights=np.asarray(event.energy),
+    )
     ax.set_title(name)
 test = run.scores.query("part == 'test'")
-for model, label in {"cnn": "cnn on the image", "trees": "trees on its moments"}.items():
-    axes[2].plot(*hl.metrics.roc_curve(test.label, test[model]).efficiencies[::-1], label=label)
+axes[2].plot(*hl.metrics.roc_curve(test.label, test.cnn).efficiencies[::-1])
 axes[2].set(xlabel="Photons mistaken", ylabel="Pions found")
-axes[2].legend()
 figure.savefig("showers.png", dpi=80)

@@ -1,5 +1,6 @@
 """The one path from a file to a model's input, shared by training and scoring."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -30,6 +31,7 @@ class Feature:
 
 def category_key(text: str) -> str:
     """Words match in any case. Single letters do not, for b and B are different particles."""
+    text = unicodedata.normalize("NFKC", text)
     return text.casefold() if len(text) > 1 else text
 
 

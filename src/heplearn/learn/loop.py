@@ -95,13 +95,11 @@ class Trainer:
 
     def epoch(self, source: Source) -> float:
         """Train on each event once, and return the mean loss. If that diverges, the net stays as it was."""
-        state, each = self._state, []
+        state, sums = self._state, np.zeros(2)
         for block in source.blocks(self._rng):
             stop_if_cancelled()
             state, block_sums = _train_block(state, block, self._rates, self._structure, self._method)
-            each.append(block_sums)
-            jax.block_until_ready(each[-2:-1])  # the next block is packed while this one runs
-        sums: Any = np.sum(jax.device_get(each), axis=0, dtype=np.float64)
+            sums += np.asarray(block_sums)
         if not np.isfinite(sums[0]):
             raise Diverged("training diverged. Lower `learning_rate`.")
         self._state = state

@@ -17,7 +17,7 @@ from heplearn.models.options import AUTO, Auto, Count, NotNegative, Positive, Ra
 from heplearn.models.problem import Curve, Part, Problem
 from heplearn.program import Node
 
-_CURVE_EVERY = 10
+_CURVE_EVERY = 20
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

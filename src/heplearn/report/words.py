@@ -74,10 +74,12 @@ def verdict(results: "Results") -> list[str]:
             f"That choice uses the validation events of all folds. Choosing within each fold "
             f"({', '.join(results.fold_choices)}) gives {figure(results.chosen_figures, key)}: quote this figure."
         )
-    state = (
-        "is overtrained" if best.overtraining.verdict == "overtrained" else "can be trusted on new events like these"
-    )
-    lines.append(f"It {state}: {best.overtraining.reason}.")
+    opening = {
+        "none": "It is not overtrained",
+        "mild": "Its test figures hold for new events like these, but do not reuse its training events",
+        "overtrained": "It is overtrained",
+    }[best.overtraining.verdict]
+    lines.append(f"{opening}: {best.overtraining.reason}.")
     for name, model in results.models.items():
         if model.overtraining.verdict == "overtrained" and name != results.best:
             lines.append(f"{name} is overtrained: {model.overtraining.reason}.")
@@ -88,7 +90,7 @@ def verdict(results: "Results") -> list[str]:
         each = ", with each fold's own cut" if len(results.folds) > 1 else ""
         if math.isfinite(point.significance.value):
             lines.append(
-                f"A cut on the score raises the expected significance from {number(point.significance_without_cut, 3)} "
+                f"A cut on the score takes the expected significance from {number(point.significance_without_cut, 3)} "
                 f"to {with_error(*point.significance)}{each}. The cut to use, from all validation events, is "
                 f"score ≥ {number(point.recommended_cut, 5)}."
             )
@@ -256,7 +258,9 @@ def selections(results: "Results") -> list[Listing]:
 
 def coefficient_tables(results: "Results") -> list[Table]:
     caption = (
-        "From the training events of the first fold" + ", for the target's logarithm" * results.config.log_target + "."
+        "From the training events of the first fold"
+        + ", for the target's logarithm" * results.config.log_target
+        + ". Of a text feature's terms, only the differences are determined."
     )
     return [
         Table(

@@ -80,13 +80,10 @@ def _settle_image(config: Config, sources: Sequence[Source]) -> None:
     """Write out patterns of pixel columns, and find the range of hits if none is given."""
     image = config.image
     if image and image.columns:
-        found = ([name for name in sources[0].columns if fnmatchcase(name, pattern)] for pattern in image.columns)
-        image.columns = [name for own, pattern in zip(found, image.columns, strict=True) for name in own or [pattern]]
         roles = {config.label, *(config.target or {}).values(), config.weight, config.event_id}
-        if clashes := roles.intersection(image.columns):
-            raise InputError(
-                f"the image's `columns` include {listing(clashes)}, which is no pixel. Narrow the pattern."
-            )
+        pixels = [name for name in sources[0].columns if name not in roles]
+        found = ([name for name in pixels if fnmatchcase(name, pattern)] or [pattern] for pattern in image.columns)
+        image.columns = [name for own in found for name in own]
     if image and image.bins and not image.range:
         low, high = np.full(2, np.inf), np.full(2, -np.inf)
         for source in sources:

@@ -1,6 +1,7 @@
 """Whether a model has learnt its training events in place of their distribution."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from heplearn import metrics
 from heplearn.arrays import Array
 from heplearn.metrics.two_sample import KSResult
 from heplearn.metrics.weighted import quadrature
+from heplearn.parallel import run_jobs
 from heplearn.study.events import Events
 from heplearn.study.figures import shortfall
 from heplearn.study.fitting import Fit, Scored
@@ -44,7 +46,9 @@ def assess(events: Events, fits: list[Fit], seed: int) -> Overtraining:
         (a, weights_a), (b, weights_b) = (compared_values(events, part, group) for part in (fit.train, fit.test))
         return metrics.ks_test(a, b, weights_a, weights_b, permutations=PERMUTATIONS, seed=seed)
 
-    ks = {name: [test(fit, i) for fit in fits] for i, name in enumerate(events.classes or events.targets)}
+    groups = events.classes or events.targets
+    results = iter(run_jobs([partial(test, fit, i) for i in range(len(groups)) for fit in fits]))
+    ks = {name: [next(results) for _ in fits] for name in groups}
     train, test_part = (
         np.array([(value, quadrature(pulls)) for value, pulls in (shortfall(events, part) for part in parts)])
         for parts in ([fit.train for fit in fits], [fit.test for fit in fits])

@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -79,7 +80,7 @@ class _Text(Source):
         """Yield the fields as text, so that every cell is converted by one rule."""
         layout = self._layout
         # Blank rows as spreadsheets save them, and comments.
-        filler = re.compile(rf"\n(?:[ \t{layout.separator}]+|[ \t]*#(?!N/A).*)(?=\n)", re.IGNORECASE)
+        filler = re.compile(rf"\n(?:[ \t{layout.separator}]+|[ \t]*#([ \t#].*)?)(?=\n)")
         for block in self._blocks(_BLOCK_BYTES, layout.skip_lines):
             block = filler.sub("", f"\n{block}\n")
             if layout.separator == SPACES:
@@ -94,7 +95,7 @@ class _Text(Source):
                     csv.ParseOptions(
                         delimiter=layout.separator,
                         newlines_in_values=True,
-                        invalid_row_handler=lambda row, seen=ragged: seen.append(row) or "error",
+                        invalid_row_handler=partial(_ragged_row, ragged),
                     ),
                     csv.ConvertOptions(include_columns=fields, column_types=dict.fromkeys(fields, pa.string())),
                 )
@@ -141,6 +142,13 @@ class _Text(Source):
             "Write a plain number there (no units or thousands separators, and one decimal mark in the "
             "whole file), or leave the cell empty if the value is missing."
         )
+
+
+def _ragged_row(seen: list[Any], row: Any) -> str:
+    if row.text.lstrip().startswith("#"):
+        return "skip"
+    seen.append(row)
+    return "error"
 
 
 def _numbers(cells: Any, dtype: str) -> Array | None:

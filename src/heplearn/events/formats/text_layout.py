@@ -30,7 +30,8 @@ class Layout:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#") and not line.lstrip().upper().startswith("#N/A")
+    """`#DIV/0!` and `#12` are cells. A short line that starts so is passed over as any other would be."""
+    return bool(re.match(r"\s*#(\s|#|$)", line))
 
 
 def find_layout(lines: Sequence[str]) -> Layout:
@@ -43,7 +44,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
     start = _first_full_row(data, width)
     (end, first), body = data[start], [cells for _, cells in data[start + 1 :] if len(cells) == width]
     if has_header := _is_header(first, body):
-        names = first
+        names = [first[0].removeprefix("#"), *first[1:]]
     else:
         above = [(stop, cells) for stop, cells in rows if stop < end]
         names = _commented_header(above[-1][1], width) if above else []
