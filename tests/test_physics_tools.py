@@ -92,6 +92,12 @@ def test_decorrelation_removes_a_fake_peak_and_keeps_the_honest_power(tmp_path):
     assert len(loaded.predict(fresh.drop(columns="mass"), "plain")) == len(fresh)
 
 
+def test_a_blend_can_be_decorrelated_from_one_of_two_columns():
+    models = {"mlp": {"members": 1, "epochs": 2}, "flat": {"type": "blend", "decorrelate": "x1", "members": ["trees"]}}
+    scores = study(gaussians(8000), models=models).scores.query("label == 0")
+    assert abs(scores.flat.corr(scores.x1)) < 0.05 and scores.flat.mean() == pytest.approx(0.5, abs=0.03)
+
+
 def test_a_slope_is_not_called_a_peak():
     frame = gaussians(20_000).assign(m=lambda f: f.x0 + np.random.default_rng(3).normal(size=20_000))
     found = study(frame, spectators=["m"]).metrics["models"]["fisher"]["sculpting"]["m"]

@@ -188,6 +188,10 @@ def test_every_kind_of_gap_is_counted_and_treated_alike():
     assert_allclose(run.scores[ALL], plain.scores[ALL], atol=1e-6)
 
 
+def test_few_effective_events_are_pointed_out():
+    assert "even the errors are rough" in study(gaussians(60)).metrics["warnings"][0]
+
+
 def test_a_negative_variance_is_named():
     frame = gaussians(600).assign(odd=[0.0] * 597 + [10.0] * 3, same=1.0, w=[1.0] * 597 + [-0.5] * 3)
     run = study(frame, weight="w", features=["x0", "odd", "same"], models=ALL)
@@ -259,6 +263,7 @@ def test_a_cut_may_empty_a_file():
         ({"label": "label ? 's' : x0 > 0 ? 'S' : 'b'"}, "differ only in case"),
         ({"signal": "s"}, "no event has that label"),
         ({"features": ["x0", "label"]}, "among the features"),
+        ({"features": ["x0 + 1e9"]}, "float32 cannot resolve"),
         ({"features": ["x3"]}, "no column 'x3'"),
         ({"featurs": ["x0"]}, "Did you mean 'features'"),
         ({"split": {"folds": 3}}, "need an `event_id`"),

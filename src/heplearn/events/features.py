@@ -87,7 +87,9 @@ class FeatureReader:
         columns = np.empty((len(self._features), len(chunk)), np.float32)
         for i, expression in self._own.items():
             with np.errstate(over="ignore"):  # too large for float32 is infinite, and so missing
-                columns[i] = self._values(self._features[i].name, expression, chunk)
+                columns[i] = values = self._values(self._features[i].name, expression, chunk)
+            if self._learning and values.dtype.itemsize >= 4 and values.dtype != np.float32:
+                _refuse_lost_digits(expression, values, columns[i])
         objects = self.objects.read(chunk) if self.objects else None
         if objects is not None:
             columns[[feature.is_summary for feature in self._features]] = objects.summaries().T
@@ -108,6 +110,19 @@ class FeatureReader:
                 kinds = ("text", "numbers") if is_text(values) else ("numbers", "text")
                 raise InputError("it holds {} here, but {} in the training files.".format(*kinds))
         return values
+
+
+def _refuse_lost_digits(expression: Expression, values: Array, rounded: Array) -> None:
+    """Stop if float32 would blur a feature's variation, as it does for a small spread about a large mean."""
+    present = np.isfinite(rounded[:10_000])
+    exact, kept = values[:10_000][present].astype(np.float64), rounded[:10_000][present]
+    spread = exact.std() if len(exact) > 1 else 0.0
+    if spread > 1e-12 * np.abs(exact).max(initial=0) and (exact - kept).std() > 0.1 * spread:
+        with expression.blamed():
+            raise InputError(
+                f"it varies by only {spread:.2g} around {exact.mean():.9g}, which float32 cannot resolve. "
+                "Subtract an offset in its expression, or leave it out with `exclude`."
+            )
 
 
 def is_missing(values: Array, sentinels: Sequence[float]) -> Array:

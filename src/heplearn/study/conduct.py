@@ -1,7 +1,6 @@
 """A study from start to end."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import astuple
 from functools import partial
 from pathlib import Path
@@ -9,29 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from heplearn.errors import InputError, listing
-from heplearn.metrics import Estimate
-from heplearn.metrics.weighted import quadrature
-from heplearn.models.blend import Blend
-from heplearn.models.cuts import CutsClassifier
-from heplearn.models.linear import LinearRegression
 from heplearn.models.weights import Cancellation
 from heplearn.parallel import run_jobs
 from heplearn.run.config import Config
-from heplearn.run.encoding import Encoding
-from heplearn.study import inputs, overtraining, sculpting
+from heplearn.study import inputs
 from heplearn.study.diagnosis import Diagnosis, diagnose
 from heplearn.study.dividing import divide
 from heplearn.study.elements import by_element
+from heplearn.study.evaluation import choose, evaluate
 from heplearn.study.events import Events
-from heplearn.study.figures import averaged, figures, pooled, shortfall
+from heplearn.study.figures import figures, pooled
 from heplearn.study.fitting import Fit, Fitter
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
 from heplearn.study.pictures import take_pictures
 from heplearn.study.plans import make_plans, refuse_unfit
-from heplearn.study.results import ModelResult, Results
+from heplearn.study.results import Results
 from heplearn.study.tuning import Journal
-from heplearn.study.working_point import signal_samples, working_point
 
 
 def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = None) -> Results:
@@ -46,6 +39,7 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     _refuse_clashing_names(events, list(plans), config)
     masses = {plan.decorrelate for plan in plans.values()}.difference(config.features or ())
     events = events.with_extra({name: text for name, text in config.spectators.items() if name in masses})
+    inputs.warn_of_few_events(events, folds, log)
     gaps = inputs.count_gaps(events, config.missing, log)
     correlations = inputs.correlations(events, config.missing, log)
     fitter = Fitter(config, events, folds, log, journal)
@@ -58,10 +52,10 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     del fitter
 
     log.begin("Evaluating")
-    jobs = [partial(_evaluate, name, own, events, config) for name, own in fits.items()]
+    jobs = [partial(evaluate, name, own, events, config) for name, own in fits.items()]
     models = dict(zip(fits, run_jobs(jobs), strict=True))
-    best = _choose(events, fits, range(len(folds)))
-    choices = [_choose(events, fits, [k]) for k in range(len(folds))]
+    best = choose(events, fits, range(len(folds)))
+    choices = [choose(events, fits, [k]) for k in range(len(folds))]
     chosen = [fits[name][k] for k, name in enumerate(choices)]
     chosen_figures = figures(events, pooled([fit.test for fit in chosen]), chosen[0].is_bounded)
     importance = {} if fits[best][0].network else inputs.permutation_importance(events, fits[best], config.seed)
@@ -85,20 +79,6 @@ def _diagnoses(fitter: Fitter, fits: dict[str, list[Fit]], config: Config, log: 
     log.begin("Diagnosing")
     problem = fitter.pose(0)
     return {name: diagnose(model, problem, config.seed) for name, model in models.items() if model}
-
-
-def _coefficients(fits: list[Fit], names: list[str]) -> dict[str, Estimate]:
-    """Return those of the first fold's least-squares fit of one target."""
-    model = fits[0].model
-    if (
-        not isinstance(model, LinearRegression)
-        or not hasattr(model, "coef_error_")
-        or model.pca
-        or len(model.coef_) > 1
-    ):
-        return {}
-    values, errors = np.append(model.intercept_, model.coef_), np.append(model.intercept_error_, model.coef_error_)
-    return {name: Estimate(*pair) for name, *pair in zip(["(intercept)", *names], values, errors, strict=True)}
 
 
 def _refuse_clashing_names(events: Events, models: list[str], config: Config) -> None:
@@ -133,54 +113,3 @@ def _summarise(each: list[Cancellation], log: Log) -> Cancellation | None:
             "No model can learn that: those regions are treated as empty."
         )
     return mean
-
-
-def _evaluate(name: str, fits: list[Fit], events: Events, config: Config) -> ModelResult:
-    assert config.models is not None
-    of, test = (
-        partial(figures, events, is_bounded=fits[0].is_bounded, surrogate=fits[0].surrogate),
-        pooled([fit.test for fit in fits]),
-    )
-    parts = {
-        "train": averaged([of(fit.train) for fit in fits]),
-        "validation": of(pooled([fit.validation for fit in fits])),
-        "test": of(test),
-    }
-    samples = signal_samples(events) if events.task == "binary" and not events.whole else {}
-    points = {sample: working_point(events, fits, number, config.significance) for sample, number in samples.items()}
-    weights = [fit.model.weights_ / fit.model.weights_.sum() for fit in fits if isinstance(fit.model, Blend)]
-    members = map(str, config.models[name].get("members") or ("mlp", "trees"))
-    boxes = [
-        fit.model for fit in fits if isinstance(fit.model, CutsClassifier) and not (fit.decorrelated or fit.model.pca)
-    ]
-    names = Encoding(events.features, config.missing).expressions()
-    selections = {
-        sample: [
-            box.expression(np.nan_to_num(cut), names, config.missing)
-            for box, cut in zip(boxes, point.fold_cuts, strict=True)
-        ]
-        for sample, point in points.items()
-        if boxes
-    }
-    return ModelResult(
-        config.models[name]["type"], fits, parts, overtraining.assess(events, fits, config.seed), points,
-        sculpting.measure(events, test, config.missing) if samples else {},
-        dict(zip(members, np.mean(weights, axis=0).tolist(), strict=True)) if weights else {}, selections,
-        _coefficients(fits, names),
-    )  # fmt: skip
-
-
-def _choose(events: Events, fits: dict[str, list[Fit]], folds: Sequence[int]) -> str:
-    """Return the model that does best on the validation events of the given folds.
-
-    Decorrelated models give up power on purpose, so if there are any, the choice is among them. A blend is
-    the safer bet, and wins unless it is beaten by more than a standard error.
-    """
-    fits = {name: own for name, own in fits.items() if own[0].decorrelated} or fits
-    shortfalls = {name: shortfall(events, pooled([own[k].validation for k in folds])) for name, own in fits.items()}
-    ranked = sorted(shortfalls, key=lambda name: shortfalls[name][0])
-    lowest, pulls = shortfalls[ranked[0]]
-    for name in (name for name in ranked if isinstance(fits[name][0].model, Blend)):
-        if shortfalls[name][0] - lowest <= quadrature(shortfalls[name][1] - pulls):
-            return name
-    return ranked[0]

@@ -8,7 +8,8 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import listing
 from heplearn.events.features import is_missing
-from heplearn.metrics import Estimate
+from heplearn.events.splits import Fold
+from heplearn.metrics import Estimate, effective_size
 from heplearn.metrics.weighted import quadrature
 from heplearn.parallel import run_jobs
 from heplearn.study.events import Events, some_rows
@@ -17,6 +18,7 @@ from heplearn.study.fitting import Fit, Scored
 from heplearn.study.log import Log
 
 _MOST_CORRELATION_VALUES = 4_000_000
+_FEWEST_TEST_EVENTS = 20
 _IMPORTANCE_SCORES = 150_000
 
 
@@ -41,6 +43,19 @@ def count_gaps(events: Events, missing: list[float], log: Log) -> dict[str, Gaps
         more = f" and {len(counts) - 4} more" if len(counts) > 4 else ""
         log.note(f"Missing values, which models treat as information: {', '.join(counts[:4])}{more}.")
     return gaps
+
+
+def warn_of_few_events(events: Events, folds: list[Fold], log: Log) -> None:
+    """Say where figures rest on very few events."""
+    test = np.concatenate([fold.test for fold in folds])
+    groups = {f"class {name!r}": test[events.y[test] == k] for k, name in enumerate(events.classes)} or {
+        "the sample": test
+    }
+    name, size = min(
+        ((name, effective_size(events.w[rows])) for name, rows in groups.items()), key=lambda pair: pair[1]
+    )
+    if size < _FEWEST_TEST_EVENTS:
+        log.warn(f"The test events of {name} count as only {size:.1f} unweighted ones, so even the errors are rough.")
 
 
 def present_values(events: Events, rows: Array, column: int, missing: list[float]) -> Array:
@@ -121,7 +136,7 @@ def score_grid(
     if (
         events.objects is not None
         or not events.classes
-        or len(events.inputs) != 2
+        or len(events.features) != 2
         or any(feature.categories for feature in events.features)
     ):
         return None
