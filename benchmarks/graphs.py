@@ -82,9 +82,9 @@ def speed(_: Path) -> None:
         "heplearn, seconds an epoch",
         "Building the graphs, once",
         "PyTorch Geometric, pre-batched",
-        "Ratio with building",
+        "Ratio, building for 20 epochs",
     )
-    row([ours, building, theirs, theirs / (ours + building)])
+    row([ours, building, theirs, theirs / (ours + building / 20)])
 
 
 def quark_gluon(data: Path) -> None:

@@ -55,8 +55,8 @@ _add_bias.defvjp(lambda x, bias: (x + bias, None), _add_bias_backward)
 
 
 def biased(x: Any, bias: Any) -> Any:
-    """Add a bias. Its gradient is taken as a product, for XLA sums long columns slowly on a CPU."""
-    return _add_bias(x, bias) if isinstance(x, jax.Array) else x + bias
+    """Add a bias. Over many rows its gradient is taken as a product, for XLA sums those slowly on a CPU."""
+    return _add_bias(x, bias) if isinstance(x, jax.Array) and math.prod(x.shape[:-1]) > 1024 else x + bias
 
 
 class Dense(eqx.Module):
