@@ -1,12 +1,28 @@
 """AUC and time of the default study beside TMVA, on the same five folds."""
 
 import json
+import time
 
 import numpy as np
 import pandas as pd
-from common import FOLDS, TASKS, command, fold_aucs, header, options, row, save_for_tmva, task, timed, tmva
+from common import FOLDS, TASKS, command, fold_aucs, header, options, row, save_for_tmva, task, tmva
 
-import heplearn as hl
+from heplearn.run.config import load_config
+from heplearn.study.conduct import conduct
+from heplearn.study.log import Log
+
+
+class Stopwatch(Log):
+    def begin(self, stage: str, steps: int | None = None) -> None:
+        setattr(self, stage.lower(), time.perf_counter())
+
+
+def training_seconds(table: pd.DataFrame) -> float:
+    """Time the stage that trains trees on all folds and scores their events. TMVA is timed on training alone."""
+    watch = Stopwatch()
+    conduct(*load_config({"samples": table, "label": "label", "weight": "weight", "models": "trees"}), watch)
+    return watch.evaluating - watch.training
+
 
 if __name__ == "__main__":
     settings = options(__doc__)
@@ -17,17 +33,8 @@ if __name__ == "__main__":
         args = "train", file, "--label", "label", "--weight", "weight", "-o", run, "--overwrite"
         first, again = (command(*args, XDG_CACHE_HOME=str(settings.scratch / f"cache-{name}"))[0] for _ in range(2))
         scores, metrics = pd.read_parquet(run / "scores.parquet"), json.loads((run / "metrics.json").read_text())
-        config = {"samples": table, "label": "label", "weight": "weight"}
-        hl.TreesClassifier(rounds=1).fit(table[["f0"]], table.label)  # imports are not training, as for TMVA
-        results = {
-            model: (
-                scores[model],
-                timed(lambda m=model, c=config: hl.train(c | {"models": [m]}, verbose=False))[0]
-                if model == "trees"
-                else "",
-            )
-            for model in metrics["models"]
-        }
+        results = {model: (scores[model], "") for model in metrics["models"]}
+        results["trees"] = scores["trees"], min(training_seconds(table) for _ in range(2))
         results["whole command"] = scores[metrics["best"]], f"{first:.1f} first, {again:.1f} again"
         if settings.root_python:
             found = tmva(

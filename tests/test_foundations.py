@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from test_estimators import arrays
 from test_export import exported_scores, needs_compiler
 
@@ -108,8 +109,10 @@ def test_gradient_descent_reaches_the_closed_form(optimiser):
 def test_logistic_regression_agrees_with_scikit_learn(classes):
     x, y = arrays()
     y, w = (y + (x[:, 0] > 1)) % classes, np.random.default_rng(0).random(len(y))
-    theirs = linear_model.LogisticRegression(C=np.inf, tol=1e-10).fit(x.astype(float), y, w)
-    assert_allclose(hl.LinearClassifier(l2=0).fit(x, y, w).predict_proba(x), theirs.predict_proba(x), atol=1e-5)
+    w, x = w / w.mean(), x.astype(float)
+    standard = StandardScaler().fit_transform(x, sample_weight=w)
+    theirs = linear_model.LogisticRegression(tol=1e-10).fit(standard, y, w).predict_proba(standard)
+    assert_allclose(hl.LinearClassifier().fit(x, y, w).predict_proba(x), theirs, atol=1e-5)
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])

@@ -1,6 +1,8 @@
 """Independent jobs in threads, sharing the cores that this process may use."""
 
+import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
@@ -61,3 +63,9 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
+
+
+def return_free_memory() -> None:
+    """glibc keeps what each thread has freed, which after large jobs is hundreds of megabytes."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(0)

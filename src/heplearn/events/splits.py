@@ -70,8 +70,10 @@ def stratified_parts(keys: Array, strata: Array, shares: Sequence[float], used: 
         middles = (np.cumsum(sizes[members]) - sizes[members] / 2) / sizes[members].sum()
         group_parts[members] = _with_every_part(np.searchsorted(edges, middles), len(shares))
     parts = np.searchsorted(edges, order / 2.0**64).astype(np.int8)
-    nearest = np.minimum(np.searchsorted(distinct, order), len(distinct) - 1)
-    return np.where(distinct[nearest] == order, group_parts[nearest], parts)
+    nearest = np.minimum(np.searchsorted(distinct, order[~used]), len(distinct) - 1)
+    parts[~used] = np.where(distinct[nearest] == order[~used], group_parts[nearest], parts[~used])
+    parts[used] = group_parts[group]
+    return parts
 
 
 def _with_every_part(parts: Array, count: int) -> Array:
@@ -102,7 +104,8 @@ def parts_by_fold(ids: Array, strata: Array, folds: int, share: float, used: Arr
 def check_folds(ids: Array, folds: int, what: str) -> None:
     """Refuse ids that fill the folds more unevenly than chance would."""
     counts = np.bincount(fold_numbers(ids, folds), minlength=folds)
-    distinct = np.bincount(fold_numbers(np.unique(ids), folds), minlength=folds)
+    # With counts, NumPy sorts, which for many distinct ids is far quicker than its hash table.
+    distinct = np.bincount(fold_numbers(np.unique(ids, return_counts=True)[0], folds), minlength=folds)
     mean, expected = counts.mean(), distinct.mean()
     worst = int(np.abs(counts - mean).argmax()) if counts.all() else int(counts.argmin())
     is_uneven = abs(counts[worst] - mean) > 0.5 * mean

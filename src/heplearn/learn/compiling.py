@@ -8,7 +8,6 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import numpy as np
 
 # For the many small products of a training step, full-width vectors and Eigen's kernels are fastest.
 _CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
@@ -23,8 +22,6 @@ def _options() -> dict[str, Any]:
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     if jax.default_backend() != "cpu":
         return {}
-    # Once glibc has freed a block this large, it reuses XLA's scratch memory and does not map it anew each step.
-    np.empty(31 << 20, np.uint8)
     try:
         jax.jit(lambda: 0).lower().compile(_CPU_OPTIONS)
     except jax.errors.JaxRuntimeError:  # XLA's options change between releases

@@ -43,6 +43,8 @@ def structured_source(
     data: Data, level: Level, rows: Array, y: Array, w: Array, batch_size: int, augment: Any = None
 ) -> PackedSource:
     """`rows` number the events, nodes or edges to learn from. The rest of their events take part with no weight."""
+    # Once glibc has freed a block this large, it reuses XLA's scratch memory and does not map it anew each step.
+    np.empty(31 << 20, np.uint8)
     graphs = data.objects if isinstance(data.objects, Graphs) else None
     count = int(graphs.counts(level).sum()) if graphs else len(data)
     targets, weights = np.zeros((count, *y.shape[1:]), y.dtype), np.zeros(count, np.float32)

@@ -53,18 +53,28 @@ class Roc:
         return Estimate(1 / left, error / left**2) if left > 0 else UNDEFINED
 
 
-def _ranked(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None) -> tuple[Roc, Array, Array, Array]:
+def _ranked(
+    y: ArrayLike, score: ArrayLike, weights: ArrayLike | None, with_squares: bool = True
+) -> tuple[Roc, Array, Array, Array]:
     """Return the curve, and for each event its point on it, whether it is signal, and its weight."""
     score, weights = checked(score, weights)
     is_signal = signal_mask(y, score)
-    lowered, point = np.unique(-score, return_inverse=True)
-    point += 1
-    sums = [
-        np.cumsum(np.bincount(point, terms * chosen, len(lowered) + 1))
-        for terms in (weights, np.square(weights))
-        for chosen in (is_signal, ~is_signal)
-    ]
-    return Roc(np.append(np.inf, -lowered), *sums), point, is_signal, weights
+    order = np.argsort(score)[::-1]
+    ordered = score[order]
+    is_first = np.append(True, ordered[1:] != ordered[:-1])[: len(score)]
+    point = np.empty(len(score), np.int32)
+    point[order] = np.cumsum(is_first, dtype=np.int32)
+    cuts, ends = np.append(np.inf, ordered[is_first]), np.append(is_first, True)
+    ordered, is_ordered_signal = weights[order], is_signal[order]
+    del order
+
+    def running(power: int, side: bool) -> Array:
+        sums = np.zeros(len(score) + 1)
+        np.cumsum(np.where(is_ordered_signal == side, ordered if power == 1 else ordered**2, 0), out=sums[1:])
+        return sums if len(cuts) == len(sums) else sums[ends]
+
+    sums = [running(power, side) for power in ((1, 2) if with_squares else (1,)) for side in (True, False)]
+    return Roc(cuts, *(sums if with_squares else 2 * sums)), point, is_signal, weights
 
 
 def roc_curve(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None) -> Roc:
@@ -88,15 +98,19 @@ def auc_and_pulls(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = No
             one_area, one_pulls = auc_and_pulls(labels == k, column, weights)
             area, pulls = area + one_area, pulls + one_pulls
         return area / score.shape[1], pulls / score.shape[1]
-    roc, point, is_signal, weights = _ranked(y, score, weights)
+    roc, point, is_signal, weights = _ranked(y, score, weights, with_squares=False)
     if not roc.is_defined:
         return math.nan, np.full(len(score), np.nan)
-    signal, background = roc.efficiencies
-    area = float(np.trapezoid(signal, background))
-    beaten = 1 - (background[point] + background[point - 1]) / 2
-    beaten_by = (signal[point] + signal[point - 1]) / 2
-    pulls = np.where(is_signal, (beaten - area) / roc.signal[-1], (beaten_by - area) / roc.background[-1])
-    return area, weights * pulls
+    # An event's share of the other class that it beats, or is beaten by, with ties counting half.
+    pulls = np.empty(len(score))
+    for chosen, other, sign in ((is_signal, roc.background, -1), (~is_signal, roc.signal, 1)):
+        own = point[chosen]
+        pulls[chosen] = (sign < 0) + sign * (other[own] + other[own - 1]) / (2 * other[-1])
+    area = float(weights[is_signal] @ pulls[is_signal] / roc.signal[-1])
+    pulls -= area
+    pulls *= weights
+    pulls /= np.where(is_signal, roc.signal[-1], roc.background[-1])
+    return area, pulls
 
 
 def auc(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None) -> float:

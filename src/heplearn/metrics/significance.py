@@ -11,6 +11,8 @@ from heplearn.arrays import Array
 from heplearn.metrics.roc import roc_curve
 from heplearn.metrics.weighted import Estimate
 
+_BLOCK = 1 << 15
+
 
 def asimov_significance(s: ArrayLike, b: ArrayLike, sigma: ArrayLike = 0.0) -> Any:
     """Return the median discovery significance of `s` events over `b`, with `b` uncertain by `sigma`.
@@ -65,7 +67,9 @@ def cut_scan(
     roc = roc_curve(y, score, weights)
     s, b = roc.signal[1:], roc.background[1:]
     allowed = (b > 0) & (b**2 >= (1 - 1e-9) * min_background * roc.background_squares[1:])
-    return CutScan(roc.cuts[1:], s, b, asimov_significance(s, b, uncertainty * b), allowed)
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(s) + 1, _BLOCK)]  # to bound its temporaries
+    z = np.concatenate([asimov_significance(s[block], b[block], uncertainty * b[block]) for block in blocks])
+    return CutScan(roc.cuts[1:], s, b, z, allowed)
 
 
 def best_cut(scan: CutScan) -> float:

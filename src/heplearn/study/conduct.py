@@ -9,7 +9,7 @@ import numpy as np
 
 from heplearn.errors import InputError, listing
 from heplearn.models.weights import Cancellation
-from heplearn.parallel import run_jobs
+from heplearn.parallel import return_free_memory, run_jobs
 from heplearn.run.config import Config
 from heplearn.study import inputs
 from heplearn.study.diagnosis import Diagnosis, diagnose
@@ -18,7 +18,7 @@ from heplearn.study.elements import by_element
 from heplearn.study.evaluation import choose, evaluate
 from heplearn.study.events import Events
 from heplearn.study.figures import figures, pooled
-from heplearn.study.fitting import Fit, Fitter
+from heplearn.study.fitting import MOST_EVENTS_AT_ONCE, Fit, Fitter
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
 from heplearn.study.pictures import take_pictures
@@ -40,6 +40,7 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     masses = {plan.decorrelate for plan in plans.values()}.difference(config.features or ())
     events = events.with_extra({name: text for name, text in config.spectators.items() if name in masses})
     inputs.warn_of_few_events(events, folds, log)
+    return_free_memory()
     gaps = inputs.count_gaps(events, config.missing, log)
     correlations = inputs.correlations(events, config.missing, log)
     fitter = Fitter(config, events, folds, log, journal)
@@ -50,10 +51,13 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
             log.warn(f"Model {name!r}: {caution}")
     diagnoses = _diagnoses(fitter, fits, config, log) if config.diagnose else {}
     del fitter
+    return_free_memory()
 
     log.begin("Evaluating")
     jobs = [partial(evaluate, name, own, events, config) for name, own in fits.items()]
-    models = dict(zip(fits, run_jobs(jobs), strict=True))
+    models = dict(
+        zip(fits, run_jobs(jobs) if len(events) <= MOST_EVENTS_AT_ONCE else [job() for job in jobs], strict=True)
+    )
     best = choose(events, fits, range(len(folds)))
     choices = [choose(events, fits, [k]) for k in range(len(folds))]
     chosen = [fits[name][k] for k, name in enumerate(choices)]

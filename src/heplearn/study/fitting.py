@@ -20,7 +20,7 @@ from heplearn.models.problem import Curve, Part, Problem
 from heplearn.models.structured import Structured, outputs_for
 from heplearn.models.trained_net import TrainedNet
 from heplearn.models.weights import Cancellation, pose
-from heplearn.parallel import run_jobs, threads
+from heplearn.parallel import return_free_memory, run_jobs, threads
 from heplearn.program import Node, Program, Scorer, apply, inputs
 from heplearn.run.config import Config
 from heplearn.run.encoding import Encoding
@@ -30,7 +30,7 @@ from heplearn.study.plans import Plan
 from heplearn.study.tuning import Journal, Tuned, Tuner
 
 MOST_TRAINING_SCORES = 100_000
-_MOST_EVENTS_AT_ONCE = 1_000_000  # above this, folds are fitted one after another, to save memory
+MOST_EVENTS_AT_ONCE = 500_000  # above this, folds are fitted and models evaluated one by one, to save memory
 _SHARE_FOR_QUANTILES = 0.3
 
 
@@ -99,7 +99,7 @@ class Fitter:
     def fit(self, plans: dict[str, Plan]) -> dict[str, list[Fit]]:
         self._log.begin("Training", len(self._folds) * len(plans))
         numbers = range(len(self._folds))
-        for wave in [numbers] if len(self._events) <= _MOST_EVENTS_AT_ONCE else [[k] for k in numbers]:
+        for wave in [numbers] if len(self._events) <= MOST_EVENTS_AT_ONCE else [[k] for k in numbers]:
             problems = dict(zip(wave, run_jobs([partial(self.pose, k) for k in wave]), strict=True))
             self._seconds_share = min(threads(), len(wave)) / len(self._folds)
             for is_blend in (False, True):
@@ -143,11 +143,12 @@ class Fitter:
             else:
                 learnt = (self._learn_decorrelated if plan.decorrelate else self._learn)(plan, k, problem)
         seconds = time.perf_counter() - start + sum(self._fits[member, k].seconds for member in plan.members)
-        most = max(MOST_TRAINING_SCORES, len(fold.test)) if len(self._folds) > 1 else len(fold.train)
+        most = MOST_TRAINING_SCORES if len(self._folds) > 1 else len(fold.train)
         parts = problem.train.sample(most).rows, fold.validation, fold.test
         train, validation, test = scored = [Scored(rows, learnt.scorer(self._events.x, rows)) for rows in parts]
         if not all(np.isfinite(one.scores).all() for one in scored):
             raise InputError(f"model {name!r} gave scores that are not finite. Check its options.")
+        return_free_memory()
         self._log.advance()
         return Fit(**vars(learnt), seconds=seconds, train=train, validation=validation, test=test)
 

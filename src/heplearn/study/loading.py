@@ -180,8 +180,10 @@ class _Collector:
                 "x": data.x,
                 "y": self._truth(one, chunk, keep, reader, data),
                 "w": finite(one.weight, selected) * one.sample.scale,
-                "sample": np.full(len(selected), list(self._samples).index(one.sample.name), np.int32),
-                "file": np.full(len(selected), len(self._files) - 1, np.int32),
+                "sample": np.full(
+                    len(selected), list(self._samples).index(one.sample.name), np.min_scalar_type(len(self._samples))
+                ),
+                "file": np.full(len(selected), len(self._files) - 1, np.min_scalar_type(len(self._bound))),
                 "entry": selected.entries,
             }
             arrays |= {"ids": event_ids(one.event_id, selected)} if one.event_id else {}

@@ -11,11 +11,12 @@ from heplearn.arrays import Array
 from heplearn.metrics.two_sample import KSResult
 from heplearn.metrics.weighted import quadrature
 from heplearn.parallel import run_jobs
-from heplearn.study.events import Events
+from heplearn.study.events import Events, some_rows
 from heplearn.study.figures import shortfall
 from heplearn.study.fitting import Fit, Scored
 
 PERMUTATIONS = 199
+_MOST_TESTED = 30_000
 _NOTICEABLE_GAP = 0.01
 
 
@@ -44,7 +45,8 @@ def compared_values(events: Events, scored: Scored, group: int) -> tuple[Array, 
 def assess(events: Events, fits: list[Fit], seed: int) -> Overtraining:
     def test(fit: Fit, group: int) -> KSResult:
         (a, weights_a), (b, weights_b) = (compared_values(events, part, group) for part in (fit.train, fit.test))
-        return metrics.ks_test(a, b, weights_a, weights_b, permutations=PERMUTATIONS, seed=seed)
+        i, j = (some_rows(np.arange(len(values)), _MOST_TESTED) for values in (a, b))
+        return metrics.ks_test(a[i], b[j], weights_a[i], weights_b[j], permutations=PERMUTATIONS, seed=seed)
 
     groups = events.classes or events.targets
     results = iter(run_jobs([partial(test, fit, i) for i in range(len(groups)) for fit in fits]))

@@ -35,6 +35,7 @@ class _Parquet(Source):
         with pq.ParquetFile(str(self.path), pre_buffer=False, buffer_size=1 << 18) as file:
             for batch in file.iter_batches(size, columns=fields):
                 yield {name: from_arrow(batch.column(name)) for name in fields}
+        pa.default_memory_pool().release_unused()
 
 
 def _type_of(field: Any) -> Any:
