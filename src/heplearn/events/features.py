@@ -116,7 +116,7 @@ def _refuse_lost_digits(expression: Expression, values: Array, rounded: Array) -
     """Stop if float32 would blur a feature's variation, as it does for a small spread about a large mean."""
     present = np.isfinite(rounded[:10_000])
     exact, kept = values[:10_000][present].astype(np.float64), rounded[:10_000][present]
-    spread = exact.std() if len(exact) > 1 else 0.0
+    spread = exact.std() if len(exact) >= 20 else 0.0
     if spread > 1e-12 * np.abs(exact).max(initial=0) and (exact - kept).std() > 0.1 * spread:
         with expression.blamed():
             raise InputError(
