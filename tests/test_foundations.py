@@ -181,7 +181,7 @@ def test_a_spam_filter_on_sparse_words(data):
         data / "sms_spam" / "sms.tsv", sep="\t", quoting=3, names=["label", "text"]
     ).drop_duplicates()
     model = make_pipeline(TfidfVectorizer(), hl.LinearClassifier(loss="squared_hinge"))
-    assert cross_val_score(model, messages.text, messages.label).mean() > 0.978
+    assert cross_val_score(model, messages.text, messages.label).mean() > 0.98
     words, online = (
         HashingVectorizer(n_features=2**14).transform(messages.text),
         hl.LinearClassifier(loss="hinge", learning_rate=0.1),
