@@ -1,4 +1,4 @@
-"""The array type used in annotations, and lists that are packed end to end."""
+"""The array type used in annotations, choices of rows, and lists that are packed end to end."""
 
 from typing import Any
 
@@ -6,6 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+
+def some_rows(rows: Array, most: int) -> Array:
+    """Return all rows, or a fixed random choice of them if they are many."""
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 def starts_of(counts: Array) -> Array:

@@ -28,6 +28,10 @@ class Feature:
     is_column: bool = False
     is_summary: bool = False
 
+    def is_gap(self, values: Array, sentinels: Sequence[float]) -> Array:
+        """Mark missing values. The code of a category is never a sentinel."""
+        return is_missing(values, () if self.categories else sentinels)
+
 
 def category_key(text: str) -> str:
     """Words match in any case. Single letters do not, for b and B are different particles."""

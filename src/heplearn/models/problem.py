@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from heplearn.arrays import Array
+from heplearn.arrays import Array, some_rows
 
 if TYPE_CHECKING:
     from heplearn.events.objects import Data
@@ -54,7 +54,7 @@ class Part:
         most = most or max(20_000, _SAMPLE_VALUES // self.table.shape[1])
         if len(self) <= most:
             return self
-        return self[np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))]
+        return self[some_rows(np.arange(len(self)), most)]
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from heplearn.arrays import some_rows
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, colour, short
 from heplearn.report.page import Item, Notes
 from heplearn.report.words import Table, number
-from heplearn.study.events import some_rows
 from heplearn.study.results import Results
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from heplearn.arrays import some_rows
 from heplearn.report import canvas, input_plots, words
 from heplearn.report.canvas import Plot, colour
 from heplearn.report.page import Item, write_page
-from heplearn.study.events import some_rows
 from heplearn.study.exploring import Exploration
 
 _TITLES = {"kmeans": "k-means", "mixture": "Gaussian mixture"}

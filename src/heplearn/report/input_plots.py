@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from heplearn.arrays import Array
+from heplearn.arrays import Array, some_rows
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, short
-from heplearn.study.events import Events, some_rows
+from heplearn.study.events import Events
 from heplearn.study.inputs import present_values
 from heplearn.study.results import Results
 

@@ -11,7 +11,7 @@ from heplearn import metrics
 from heplearn.arrays import Array
 from heplearn.errors import InputError, suggest
 from heplearn.events.expression import Expression
-from heplearn.events.features import FeatureReader, is_missing
+from heplearn.events.features import FeatureReader
 from heplearn.events.formats import open_sources
 from heplearn.events.objects import Data
 from heplearn.events.select import chunks_for, event_ids, finite, passing
@@ -41,7 +41,7 @@ class Side:
 
     def column(self, i: int, trained: Trained) -> Array:
         values = self.x[:, i].astype(np.float64)
-        return np.where(is_missing(values, () if trained.features[i].categories else trained.missing), np.nan, values)
+        return np.where(trained.features[i].is_gap(values, trained.missing), np.nan, values)
 
 
 @dataclass(frozen=True)

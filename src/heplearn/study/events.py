@@ -98,8 +98,3 @@ class Events:
         return (
             replace(self, features=[self.features[i] for i in kept], x=self.x.take(kept, axis=1)) if columns else self
         )
-
-
-def some_rows(rows: Array, most: int) -> Array:
-    """Return all rows, or a fixed random choice of them if they are many."""
-    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

@@ -5,14 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from heplearn.arrays import Array
+from heplearn.arrays import Array, some_rows
 from heplearn.errors import listing
-from heplearn.events.features import is_missing
 from heplearn.events.splits import Fold
 from heplearn.metrics import Estimate, effective_size
 from heplearn.metrics.weighted import quadrature
 from heplearn.parallel import run_jobs
-from heplearn.study.events import Events, some_rows
+from heplearn.study.events import Events
 from heplearn.study.figures import pooled, shortfall
 from heplearn.study.fitting import Fit, Scored
 from heplearn.study.log import Log
@@ -36,7 +35,7 @@ def count_gaps(events: Events, missing: list[float], log: Log) -> dict[str, Gaps
             continue
         values = np.ascontiguousarray(values)
         nan, infinite = int(np.isnan(values).sum()), int(np.isinf(values).sum())
-        if total := int(is_missing(values, () if feature.categories else missing).sum()):
+        if total := int(feature.is_gap(values, missing).sum()):
             gaps[feature.name] = Gaps(nan, infinite, total - nan - infinite)
     if gaps:
         counts = [f"{name} ({sum(vars(own).values()):,})" for name, own in gaps.items()]
@@ -61,7 +60,7 @@ def warn_of_few_events(events: Events, folds: list[Fold], log: Log) -> None:
 def present_values(events: Events, rows: Array, column: int, missing: list[float]) -> Array:
     """Return a feature's values, with NaN for every kind of gap."""
     values = events.x[rows, column].astype(np.float64)
-    return np.where(is_missing(values, () if events.features[column].categories else missing), np.nan, values)
+    return np.where(events.features[column].is_gap(values, missing), np.nan, values)
 
 
 def correlations(events: Events, missing: list[float], log: Log) -> dict[str, Array]:

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 
 from heplearn import metrics
-from heplearn.arrays import Array
+from heplearn.arrays import Array, some_rows
 from heplearn.metrics.two_sample import KSResult
 from heplearn.metrics.weighted import quadrature
 from heplearn.parallel import run_jobs
-from heplearn.study.events import Events, some_rows
+from heplearn.study.events import Events
 from heplearn.study.figures import shortfall
 from heplearn.study.fitting import Fit, Scored
 

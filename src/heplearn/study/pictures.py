@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from heplearn.arrays import Array
+from heplearn.arrays import Array, some_rows
 from heplearn.events.images import Images
 from heplearn.models.trained_net import TrainedNet, prepared
-from heplearn.study.events import Events, some_rows
+from heplearn.study.events import Events
 from heplearn.study.fitting import Fit
 
 _MISTAKES, _MOST_AVERAGED = 8, 2000

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from heplearn.arrays import Array
+from heplearn.arrays import Array, some_rows
 from heplearn.events.objects import object_arrays
 from heplearn.events.splits import PART_NAMES, TEST, Fold, row_keys
 from heplearn.metrics import Estimate
@@ -15,7 +15,7 @@ from heplearn.models.weights import Cancellation
 from heplearn.run.config import Config
 from heplearn.run.store import Parts, StoredModel, Trained, jsonable
 from heplearn.study.diagnosis import Diagnosis
-from heplearn.study.events import Events, some_rows
+from heplearn.study.events import Events
 from heplearn.study.figures import Figures, entries, pooled
 from heplearn.study.fitting import Fit, Scored
 from heplearn.study.inputs import Gaps

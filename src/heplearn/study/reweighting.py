@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from heplearn import metrics
-from heplearn.arrays import Array
+from heplearn.arrays import Array, some_rows
 from heplearn.events.splits import fold_numbers
 from heplearn.metrics import Estimate
 from heplearn.metrics.two_sample import KSResult
@@ -20,7 +20,7 @@ from heplearn.run.config import Config
 from heplearn.run.encoding import Encoding
 from heplearn.run.store import Parts, StoredModel, Trained, jsonable
 from heplearn.study.dividing import with_informative_features
-from heplearn.study.events import Events, some_rows
+from heplearn.study.events import Events
 from heplearn.study.figures import entries
 from heplearn.study.inputs import present_values
 from heplearn.study.loading import load_events

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from heplearn.arrays import Array
-from heplearn.events.features import MOST_CATEGORIES, is_missing
-from heplearn.study.events import Events, some_rows
+from heplearn.arrays import Array, some_rows
+from heplearn.events.features import MOST_CATEGORIES
+from heplearn.study.events import Events
 
 _MOST_EVENTS = 200_000
 _FEWEST_FOR_A_PATTERN = 20
@@ -27,7 +27,7 @@ def uninformative(events: Events, missing: list[float]) -> dict[int, str]:
 
 def _column(events: Events, i: int, rows: Array, missing: list[float]) -> Array:
     values = events.x[rows, i]
-    return np.where(is_missing(values, () if events.features[i].categories else missing), np.inf, values)
+    return np.where(events.features[i].is_gap(values, missing), np.inf, values)
 
 
 def _counts_rows(values: Array, file: Array, entry: Array) -> bool:
