@@ -194,3 +194,9 @@ def test_a_table_of_pulses_is_joined_to_its_events(data, tmp_path):
     assert (len(run.scores), run.scores.n.sum(), run.scores.n.min(), run.scores.n.max()) == (50, 1872, 3, 99)
     assert command("apply", "run", events, "--hits", pulses, "-o", "out.csv", cwd=tmp_path).returncode == 0
     assert_allclose(hl.read(tmp_path / "out.csv").prediction, run.scores.gnn, atol=1e-5)
+    own = tmp_path / "pulses.csv"
+    hl.read(pulses).to_csv(own, index=False)
+    before = own.read_bytes()
+    with pytest.raises(hl.InputError, match="one of the input files"):
+        run.apply(events, own, hits=own, overwrite=True)
+    assert own.read_bytes() == before

@@ -93,8 +93,10 @@ class Run:
     ) -> int:
         """Score files into `out`, a chunk at a time, and return the number of rows."""
         sources, path = self._open(events, tree, hits), Path(out)
-        if path.exists() and any(source.path and source.path.samefile(path) for source in sources):
-            raise InputError(f"{path} is one of the input files. Write the scores to a new file.")
+        if path.exists():
+            inputs = sources if hits is None else [*sources, *open_sources(hits)]
+            if any(source.path and source.path.samefile(path) for source in inputs):
+                raise InputError(f"{path} is one of the input files. Write the scores to a new file.")
         chunks = score_chunks(self._trained, sources, model, _listed(keep), cut, chunk_size, novelty)
         return write_table(path, chunks, overwrite=overwrite)
 
