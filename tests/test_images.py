@@ -32,8 +32,10 @@ def images_of(table, **layout):
     return reader.read(next(chunks_for(source, reader.expressions)))
 
 
-@pytest.mark.parametrize(("channels", "side", "padding"), [(2, 8, 1), (2, 7, 0), (6, 8, 1)])
-def test_fast_convolution_and_pooling_equal_the_plain_ones_with_their_gradients(channels, side, padding):
+@pytest.mark.parametrize(
+    ("channels", "side", "padding", "stride"), [(2, 8, 1, 1), (2, 7, 0, 1), (6, 8, 1, 1), (6, 7, 1, 1), (6, 11, 0, 2)]
+)
+def test_fast_convolution_and_pooling_equal_the_plain_ones_with_their_gradients(channels, side, padding, stride):
     rng = np.random.default_rng(0)
     x, weight = (rng.normal(size=shape).astype("f4") for shape in [(2, side, side, channels), (3, 3, channels, 4)])
     mode = "same" if padding else "valid"
@@ -41,12 +43,12 @@ def test_fast_convolution_and_pooling_equal_the_plain_ones_with_their_gradients(
     assert_allclose(convolution.convolve(x, weight, 1, padding)[0, ..., 1], expected, atol=1e-5)
 
     def plain(x, weight):
-        maps = convolution._plain(x, weight, 1, padding)
+        maps = convolution._plain(x, weight, stride, padding)
         return jax.lax.reduce_window(maps, -np.inf, jax.lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "SAME")
 
     ours, theirs = (
-        jax.jit(jax.value_and_grad(lambda pair, f=f: (f(*pair) ** 2).sum()))((x, weight))
-        for f in (lambda *pair: convolution.convolve_and_take_highest(*pair, 1, padding), plain)
+        jax.jit(jax.value_and_grad(lambda pair, f=f: (jax.nn.relu(f(*pair) - 4) ** 2).sum()))((x, weight))
+        for f in (lambda *pair: convolution.convolve_and_take_highest(*pair, stride, padding), plain)
     )
     for a, b in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
         assert_allclose(a, b, rtol=1e-4, atol=1e-3)

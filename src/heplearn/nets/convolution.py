@@ -5,12 +5,17 @@ On a CPU, XLA's own gradients of both are slow, and so is its convolution of few
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+
+from heplearn.nets.pooled_gradient import pooled_gradients
 
 _FEW_CHANNELS = 4
-_PIECE_PIXELS, _MOST_PIECES = 12_000, 8
+_PIECE_PIXELS, _MOST_PIECES = 24_000, 8
 
 
 def _on_cpu() -> bool:
@@ -52,15 +57,47 @@ def convolve_and_take_highest(x: jax.Array, weight: jax.Array, stride: int, padd
     """With few channels, one patch serves all four pixels of a pooling window, by four matrix products."""
     kernel, _, inputs, _ = weight.shape
     height, width = (side + 2 * padding - kernel + 1 for side in x.shape[1:3])
-    if stride > 1 or inputs > _FEW_CHANNELS or kernel > 5 or height % 2 or width % 2 or not _on_cpu():
+    if inputs > _FEW_CHANNELS and _on_cpu():
+        return _pooled(x, weight, stride, padding)
+    if stride > 1 or kernel > 5 or height % 2 or width % 2 or not _on_cpu():
         return pool(convolve(x, weight, stride, padding), "max")
-    framed, reach = jnp.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0))), range(kernel + 1)
+    framed, reach = _framed(x, padding), range(kernel + 1)
     patches = jnp.concatenate(
         [framed[:, i : i + height - 1 : 2, j : j + width - 1 : 2] for i in reach for j in reach], axis=-1
     )
     rows = patches.reshape(-1, patches.shape[-1])
     placed = [jnp.pad(weight, ((i, 1 - i), (j, 1 - j), (0, 0), (0, 0))) for i in (0, 1) for j in (0, 1)]
     return _highest([rows @ one.reshape(rows.shape[1], -1) for one in placed]).reshape(*patches.shape[:3], -1)
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _pooled(x: jax.Array, weight: jax.Array, stride: int, padding: int) -> jax.Array:
+    return pool(_plain(x, weight, stride, padding), "max")
+
+
+def _pooled_forward(x: jax.Array, weight: jax.Array, stride: int, padding: int) -> tuple[jax.Array, Any]:
+    framed = _framed(x, padding)
+    highest, winner = _highest_forward(_corners(_windows(_plain(framed, weight, stride, 0))))
+    return highest, (framed, weight, winner)
+
+
+def _pooled_backward(stride: int, padding: int, saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
+    framed, weight, winner = saved
+    filters, fill = weight.reshape(-1, weight.shape[3]).T, pooled_gradients(len(weight), weight.shape[2])
+
+    def call(_: object, results: Any, *arrays: Any) -> None:
+        fill(*map(np.asarray, (*arrays, *results)), stride)
+
+    by_x, by_filters = buffer_callback(call, (framed, filters))(framed, filters, winner, gradient)
+    height, width = framed.shape[1:3]
+    return by_x[:, padding : height - padding, padding : width - padding], by_filters.T.reshape(weight.shape)
+
+
+_pooled.defvjp(_pooled_forward, _pooled_backward)
+
+
+def _framed(x: jax.Array, padding: int) -> jax.Array:
+    return jnp.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0)))
 
 
 @jax.custom_vjp
@@ -79,11 +116,14 @@ _highest.defvjp(_highest_forward, lambda winner, gradient: ([jnp.where(winner ==
 
 
 def pool(x: jax.Array, kind: str) -> jax.Array:
+    return _highest_in(_windows(x)) if kind == "max" else _windows(x).mean(axis=(2, 4))
+
+
+def _windows(x: jax.Array) -> jax.Array:
     """An odd side keeps its last row or column."""
     count, height, width, channels = x.shape
     x = jnp.pad(x, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)), mode="edge") if height % 2 or width % 2 else x
-    windows = x.reshape(count, -(-height // 2), 2, -(-width // 2), 2, channels)
-    return _highest_in(windows) if kind == "max" else windows.mean(axis=(2, 4))
+    return x.reshape(count, -(-height // 2), 2, -(-width // 2), 2, channels)
 
 
 def _corners(windows: jax.Array) -> list[jax.Array]:
