@@ -45,8 +45,8 @@ def speed() -> None:
     rng = np.random.default_rng(0)
     x, y = rng.integers(256, size=(6400, 28, 28), dtype=np.uint8), rng.integers(10, size=6400)
     plain = {"channels": (32, 64), "batch_size": 128, "patience": None, "dropout": 0, "weight_decay": 0, "averaging": 0}
-    _, short, long = (timed(lambda n=epochs: hl.CNNClassifier(epochs=n, **plain).fit(x, y))[0] for epochs in (1, 1, 6))
-    ours, theirs, square = (long - short) / 5, torch_epoch(x, y), torch.randn(2048, 2048)
+    short, long = (timed(lambda n=epochs: hl.CNNClassifier(epochs=n, **plain).fit(x, y), 3)[0] for epochs in (1, 3))
+    ours, theirs, square = (long - short) / 2, torch_epoch(x, y), torch.randn(2048, 2048)
     import jax.numpy as jnp
 
     matrix = jnp.asarray(square.numpy())

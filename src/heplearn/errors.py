@@ -39,3 +39,15 @@ def context(where: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import into the command that installs what is missing."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs the package {str(error.name).partition('.')[0]}, of heplearn's extra `{extra}`. "
+            f'In a clone of heplearn, run: pip install ".[{extra}]"'
+        ) from None

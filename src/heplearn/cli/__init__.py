@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import heplearn
-from heplearn.cli import apply, check, demo, explore, export, import_tmva, inspect, reweight, train
+from heplearn.cli import agent, apply, check, demo, explore, export, generate, import_tmva, inspect, reweight, train
 from heplearn.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -23,6 +23,8 @@ _COMMANDS: list[Callable[..., None]] = [
     check.check,
     explore.explore,
     reweight.reweight,
+    generate.generate,
+    agent.agent,
 ]
 for command in _COMMANDS:
     app.command()(command)

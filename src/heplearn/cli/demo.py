@@ -9,7 +9,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate a search, write its ROOT files and study.yaml, train, and report."""
-    from heplearn.api import RUN_FILES
+    from heplearn.api.folders import RUN_FILES
     from heplearn.demo import FILES, write_demo
     from heplearn.outputs import new_folder
 

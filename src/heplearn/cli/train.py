@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import heplearn
 from heplearn.cli.options import (
@@ -30,6 +30,8 @@ def train(
     background: Annotated[Texts, Option(help="A background file. Repeat it for more samples.")] = None,
     label: Annotated[Text, Option(help="The column of class labels.")] = None,
     target: Annotated[Texts, Option(help="The column to predict, for regression.")] = None,
+    task: Annotated[Text, Option(help="`generation` to train a GAN; otherwise it follows from the options.")] = None,
+    conditions: Annotated[Texts, Option(help="Columns that a GAN is given, and does not generate.")] = None,
     features: Features = None,
     exclude: Exclude = None,
     spectators: Spectators = None,
@@ -46,8 +48,8 @@ def train(
 ) -> None:
     """Train and compare models, and write a run with its report."""
     lists = {"target": target, "features": features, "exclude": exclude, "spectators": spectators}
-    lists |= {"missing": missing, "models": models, "signal": signal if files else None}
-    given = {"label": label, "weight": weight, "cut": cut, "event_id": event_id, "seed": seed}
+    lists |= {"conditions": conditions, "missing": missing, "models": models, "signal": signal if files else None}
+    given = {"task": task, "label": label, "weight": weight, "cut": cut, "event_id": event_id, "seed": seed}
     keys: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     keys |= {key: split_list(values) for key, values in lists.items() if values}
     if event_id and event_id.lower() in ("null", "none"):
@@ -67,8 +69,10 @@ def train(
         config = {"samples": samples, **keys}
     else:
         raise InputError("give a config, or --signal and --background, or a file with --label or --target.")
-    heplearn.train(config, out, overwrite=overwrite)
+    run = heplearn.train(config, out, overwrite=overwrite)
     print(f"Report: {out / 'report.html'}")
+    if run.metrics.get("diverged"):
+        raise Exit(1)
 
 
 def _sample(label: str, specs: list[str], spec: str, tree: Text, weight: Text) -> dict[str, Any]:

@@ -3,13 +3,16 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.expression import Expression
+from heplearn.events.formats.memory import open_memory
 from heplearn.events.objects import Data, Layout, object_reader
+from heplearn.events.select import chunks_for
 from heplearn.events.source import Chunk, Source, is_text
 
 MOST_CATEGORIES = 200
@@ -31,6 +34,12 @@ class Feature:
     def is_gap(self, values: Array, sentinels: Sequence[float]) -> Array:
         """Mark missing values. The code of a category is never a sentinel."""
         return is_missing(values, () if self.categories else sentinels)
+
+    def decoded(self, values: Array) -> Array:
+        """Return categories as their text."""
+        if self.categories is None:
+            return values
+        return np.array([*self.categories, ""], object)[np.nan_to_num(values, nan=-1).astype(int)]
 
 
 def category_key(text: str) -> str:
@@ -114,6 +123,26 @@ class FeatureReader:
                 kinds = ("text", "numbers") if is_text(values) else ("numbers", "text")
                 raise InputError("it holds {} here, but {} in the training files.".format(*kinds))
         return values
+
+
+def settle_categories(features: Sequence[Feature], vocabularies: dict[str, Vocabulary], x: Array) -> None:
+    """Give features the categories that were met, and renumber those so that the order of events plays no part."""
+    for i, feature in enumerate(features):
+        if (vocabulary := vocabularies.get(feature.name)) and vocabulary.can_grow:
+            feature.categories = sorted(vocabulary.words, key=str.casefold)
+            place = {word: code for code, word in enumerate(feature.categories)}
+            lookup = np.array([*(place[word] for word in vocabulary.words), np.nan])
+            x[:, i] = lookup[np.nan_to_num(x[:, i], nan=-1).astype(int)]
+
+
+def read_table(table: Any, features: list[Feature] | None = None) -> tuple[list[Feature], Array]:
+    """Return the given features of a table in memory, or else all its columns as features, and their values."""
+    source, vocabularies = open_memory(table), dict[str, Vocabulary]()
+    found = features or [Feature(name, name, is_column=True) for name in source.columns]
+    reader = FeatureReader(found, source, (), None if features else vocabularies)
+    x = np.concatenate([reader.read(chunk).x for chunk in chunks_for(source, reader.expressions)])
+    settle_categories(found, vocabularies, x)
+    return found, x
 
 
 def _refuse_lost_digits(expression: Expression, values: Array, rounded: Array) -> None:

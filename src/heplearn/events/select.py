@@ -89,7 +89,7 @@ def read_columns(
 
 def as_frame(columns: Mapping[str, Values]) -> Any:
     """Return a DataFrame, or an Awkward array of records if a column is jagged."""
-    if any(map(is_jagged, columns.values())):
+    if any(values.ndim > 1 for values in columns.values()):
         return ak.Array({name: v.astype(str) if is_text(v) else v for name, v in columns.items()})
     import pandas as pd
 

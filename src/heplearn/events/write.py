@@ -13,7 +13,10 @@ from heplearn.outputs import new_file
 def write_table(
     path: Path, chunks: Iterable[Mapping[str, Values]], table: str = "scores", overwrite: bool = False
 ) -> int:
-    """Write the chunks, which must agree in their columns' types, and return the number of rows."""
+    """Write the chunks, which must agree in their columns' types, and return the number of rows.
+
+    A column may also be a NumPy matrix, which text files get as a numbered column each.
+    """
     writer_class = getattr(format_of(path), "Writer", None)
     if writer_class is None:
         raise InputError(f"{path}: this format is only read. Write .root, .parquet, .h5 or .csv.")

@@ -15,6 +15,7 @@ TOLERANCE = 1e-5
 _ORDINARY_EVENTS = 2000
 _AWKWARD_EVENTS = 1000
 _THRESHOLDS = 400
+_GENERATED_TOLERANCE = 1e-3
 _LARGE_IDS = (0, 2**24 + 1, 2**31, 2**32 + 1, 2**53 + 1, 2**63 - 1, 2**63, 2**64 - 1)
 
 
@@ -30,7 +31,11 @@ def check_events(model: Exported, arrays: dict[str, Array]) -> tuple[Data, Array
             flat[np.arange(len(flat)), rng.integers(flat.shape[1], size=len(flat))] = rng.choice(values, len(flat))
         return flat.reshape(table.shape)
 
-    if model.layout:
+    if model.generated:
+        data = Data(
+            np.column_stack([reference, rng.standard_normal((len(reference), model.ports["noise"]), np.float32)])
+        )
+    elif model.layout:
         objects = objects_from(arrays)
         reference = reference[: len(objects)]
         if isinstance(objects, Images):
@@ -73,6 +78,8 @@ def _on_thresholds(model: Exported, reference: Array, rng: np.random.Generator) 
 def verify(model: Exported, data: Data, ids: Array, scores: Array, real_events: int) -> str:
     """Raise unless the scores agree with Python's: within the tolerance, or that share of a larger value."""
     expected = model.stored.score(data.x, ids, data.objects)
+    if model.generated:
+        return _verify_generated(expected, scores)
     scale = np.abs(expected[:real_events]).mean(axis=0) + np.finfo(np.float32).tiny if model.is_regression else 1.0
     largest = np.finfo(np.float32).max
     ours, theirs = (
@@ -92,4 +99,16 @@ def verify(model: Exported, data: Data, ids: Array, scores: Array, real_events: 
         f"It was run on {real_events:,} ordinary and {len(data) - real_events:,} awkward events, and differs "
         "from Python "
         f"by at most {errors[worst]:.1e}{' of the target' * model.is_regression}."
+    )
+
+
+def _verify_generated(ours: Array, theirs: Array) -> str:
+    """Rounding may carry a value over a step, as from one integer to the next, so a few may differ."""
+    spread = np.nan_to_num(ours).std(axis=0)
+    differing = np.mean(~np.isclose(theirs, ours, 1e-6, _GENERATED_TOLERANCE * spread + 1e-30, equal_nan=True))
+    if differing > _GENERATED_TOLERANCE:
+        raise InputError(f"{differing:.1%} of the export's values differ from Python's. Nothing was written.")
+    return (
+        f"It generated {len(ours):,} events from the same noise as Python, and {1 - differing:.2%} of their values "
+        f"agree within {_GENERATED_TOLERANCE:g} of their column's spread."
     )

@@ -60,8 +60,8 @@ def literal(text: str) -> str:
 
 
 def write(model: Exported, path: Path) -> None:
-    if model.layout:
-        raise InputError("networks for images and graphs are exported as .onnx only.")
+    if model.layout or model.generated:
+        raise InputError("generators, and networks for images and graphs, are exported as .onnx only.")
     code, stored = Code(), model.stored
     for k, program in enumerate(stored.programs):
         code.function(f"fold{k}", program)

@@ -20,9 +20,9 @@ def write(model: Exported, path: Path) -> None:
     from onnx import checker, helper
 
     graph, stored, width, axes = Graph(), model.stored, len(model.outputs), ["N"]
-    types: dict[str, tuple[Any, list[Any]]] = (
-        {"features": (np.float32, ["N", len(model.features)])} if model.features else {}
-    )
+    types: dict[str, tuple[Any, list[Any]]] = {
+        port: (np.float32, ["N", size]) for port, size in model.ports.items() if size
+    }
     if model.layout:
         from heplearn.export import onnx_networks
 
@@ -32,7 +32,7 @@ def write(model: Exported, path: Path) -> None:
     def score(k: int, names: dict[str, str]) -> str:
         if model.layout:
             return onnx_networks.add_network(graph, stored.networks[k], stored.programs[k], model.layout, names)
-        return graph.program(stored.programs[k], names["features"])
+        return graph.program(stored.programs[k], graph.add("Concat", *names.values(), axis=1))
 
     if model.event_id:
         scores = graph.by_fold(len(stored.programs), "event_id", list(types), score)
@@ -42,11 +42,12 @@ def write(model: Exported, path: Path) -> None:
         scores = graph.by_fold(len(stored.programs), routes, list(types), score)
     else:
         scores = score(0, {name: name for name in types})
+    is_matrix = width > 1 or model.result != "score"
     graph.add(
-        *(("Identity", scores) if width > 1 else ("Squeeze", scores, graph.constant([len(axes)]))), output="score"
+        *(("Identity", scores) if is_matrix else ("Squeeze", scores, graph.constant([len(axes)]))), output=model.result
     )
     inputs = [helper.make_tensor_value_info(name, tensor_type(dtype), shape) for name, (dtype, shape) in types.items()]
-    output = helper.make_tensor_value_info("score", tensor_type(np.float32), [*axes, *[width] * (width > 1)])
+    output = helper.make_tensor_value_info(model.result, tensor_type(np.float32), [*axes, *[width] * is_matrix])
     proto = helper.make_model(
         helper.make_graph(graph.nodes, model.name, inputs, [output], graph.constants),
         opset_imports=[helper.make_opsetid(*pair) for pair in _OPSETS.items()],
@@ -67,7 +68,8 @@ def run(model: Exported, path: Path, data: Data, ids: Array) -> Array | None:
 
     def score(rows: slice) -> Array:
         part = data[rows]
-        arrays = {"features": np.ascontiguousarray(part.x[:, : len(model.features)]), "event_id": ids[rows]}
+        pieces = map(np.ascontiguousarray, np.split(part.x, np.cumsum(list(model.ports.values())), axis=1))
+        arrays = dict(zip(model.ports, pieces, strict=False)) | {"event_id": ids[rows]}
         if model.layout:
             from heplearn.export import onnx_networks
 

@@ -7,17 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from heplearn.arrays import Array
-from heplearn.errors import InputError
+from heplearn.errors import needs_extra
 from heplearn.forest import Forest
 from heplearn.program import Node, Program
 
-try:
+with needs_extra("onnx", "exporting ONNX"):
     import onnxruntime  # noqa: F401
     from onnx import helper, numpy_helper
-except ImportError:
-    raise InputError(
-        "exporting ONNX needs two more packages: pip install onnx onnxruntime, or install heplearn's extra `onnx`."
-    ) from None
 
 OPERATORS = {
     "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "maximum": "Max", "minimum": "Min",
@@ -95,7 +91,8 @@ class Graph:
         """A binary search for each value's segment, in the tables of all columns laid end to end."""
         size = 1 << (knots.shape[1] - 1).bit_length()
         spare = ((0, 0), (0, size - knots.shape[1]))
-        slopes = np.pad(np.diff(values) / np.diff(knots), ((0, 0), (0, spare[1][1] + 1)))
+        with np.errstate(all="ignore"):  # a repeated knot is a jump, and its segment is never chosen
+            slopes = np.pad(np.diff(values) / np.diff(knots), ((0, 0), (0, spare[1][1] + 1)))
         tables = np.pad(knots, spare, constant_values=np.inf), np.pad(values, spare), slopes
         starts, heights, rises = (self.constant(table.ravel(), dtype) for table in tables)
         x = self.add("Min", self.add("Max", x, self.constant(knots[:, 0], dtype)), self.constant(knots[:, -1], dtype))

@@ -81,28 +81,28 @@ class Trainer:
     def __init__(self, net: Any, settings: Settings, total_steps: int, rng: np.random.Generator) -> None:
         parameters, self._structure = eqx.partition(net, eqx.is_inexact_array)
         has_dropout, has_decay = settings.dropout > 0, settings.weight_decay > 0
-        self._method = _Method(settings.loss, settings.optimiser, settings.schedule, has_dropout, has_decay)
+        self.method = _Method(settings.loss, settings.optimiser, settings.schedule, has_dropout, has_decay)
         averaging = 1 / max(settings.averaging * total_steps, 1)
         numbers = settings.learning_rate, settings.weight_decay, settings.dropout, averaging, total_steps
         seed = np.asarray(rng.integers(2**32), np.uint32)
-        self._rates = _Rates._make([*(np.asarray(number, np.float32) for number in numbers), seed])
-        self._state, self._rng = _start(parameters, settings.optimiser, settings.averaging > 0), rng
+        self.rates = _Rates._make([*(np.asarray(number, np.float32) for number in numbers), seed])
+        self.state, self._rng = _start(parameters, settings.optimiser, settings.averaging > 0), rng
 
     @property
     def net(self) -> Any:
-        state = self._state
+        state = self.state
         return eqx.combine(state.parameters if state.average is None else state.average, self._structure)
 
     def epoch(self, source: Source) -> float:
         """Train on each event once, and return the mean loss. If that diverges, the net stays as it was."""
-        state, sums = self._state, np.zeros(2)
+        state, sums = self.state, np.zeros(2)
         for block in source.blocks(self._rng):
             stop_if_cancelled()
-            state, block_sums = _train_block(state, block, self._rates, self._structure, self._method)
+            state, block_sums = _train_block(state, block, self.rates, self._structure, self.method)
             sums += np.asarray(block_sums)
         if not np.isfinite(sums[0]):
             raise Diverged("training diverged. Lower `learning_rate`.")
-        self._state = state
+        self.state = state
         return float(sums[0] / sums[1])
 
 
@@ -176,15 +176,9 @@ def _train_block(state: _State, block: Block, rates: _Rates, structure: Any, met
             return _sum_over_pieces(partial(function, parameters), batch)
 
         value, gradient = over_batch(jax.value_and_grad(objective), state.parameters)
-        direction, optimiser = transformation(method.optimiser).update(
-            gradient,
-            state.optimiser,
-            state.parameters,
-            value=value,
-            grad=gradient,
-            value_fn=partial(over_batch, objective),
+        state = updated(
+            state, gradient, rates, method, value=value, grad=gradient, value_fn=partial(over_batch, objective)
         )
-        state = _moved(state._replace(optimiser=optimiser), direction, rates, method)
         return state, sums + jnp.stack([value * block.size, jnp.sum(batch.w)])
 
     return _repeat(block.steps, step, (state, jnp.zeros(2)))
@@ -212,7 +206,9 @@ def _repeat(steps: Any, step: Callable[[Any, Any], Any], start: Any) -> Any:
     return step(0, start) if steps is None else jax.lax.fori_loop(0, steps, step, start)
 
 
-def _moved(state: _State, direction: Any, rates: _Rates, method: _Method) -> _State:
+def updated(state: _State, gradient: Any, rates: _Rates, method: _Method, **more: Any) -> _State:
+    """Take one step. `more` is for optimisers with a line search."""
+    direction, optimiser = transformation(method.optimiser).update(gradient, state.optimiser, state.parameters, **more)
     rate = rates.learning * SCHEDULES[method.schedule]((state.step + 0.5) / rates.total_steps)
     special = getattr(state.parameters, "step_factors", {})
 
@@ -227,7 +223,7 @@ def _moved(state: _State, direction: Any, rates: _Rates, method: _Method) -> _St
     if state.average is not None:
         share = jnp.maximum(rates.averaging, 4 / (state.step + 4))  # forgets the random start quickly
         average = jax.tree.map(lambda mean, value: mean + share * (value - mean), state.average, new)
-    return _State(new, state.optimiser, average, state.step + 1)
+    return _State(new, optimiser, average, state.step + 1)
 
 
 @compiled

@@ -14,6 +14,8 @@ _DIRECTIONS: dict[str, Any] = {
     "rmsprop": optax.scale_by_rms(),
     "adagrad": optax.scale_by_rss(1e-8),
     "adam": optax.scale_by_adam(b2=0.99),
+    "adam_without_momentum": optax.scale_by_adam(b1=0.0, b2=0.9),
+    "clipped_adam": optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99, eps=1e-6)),
 }
 
 _WARM_UP = 0.05
@@ -21,6 +23,7 @@ _WARM_UP = 0.05
 # The share of the learning rate, as training goes from 0 to 1.
 SCHEDULES: dict[str, Callable[[jax.Array], jax.Array]] = {
     "constant": jnp.ones_like,
+    "falling": lambda done: 1 - done,
     "linear": lambda done: jnp.minimum(done / _WARM_UP, 1) * (1 - done),
     "cosine": lambda done: jnp.minimum(done / _WARM_UP, 1) * (1 + jnp.cos(jnp.pi * done)) / 2,
 }

@@ -19,6 +19,10 @@ class Estimate(NamedTuple):
 UNDEFINED = Estimate(math.nan, math.nan)
 
 
+def is_clearly_below(a: Estimate, b: Estimate, errors: float) -> bool:
+    return b.value - a.value > errors * math.hypot(a.error, b.error)
+
+
 def checked(values: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array]:
     """Return finite values and one finite weight for each, as float64."""
     values = np.asarray(values, np.float64)

@@ -73,12 +73,13 @@ class _CNN(Structured):
             "hidden": list(self.hidden),
         }
         spec |= {"centre": list(centres), "unit": list(units), "stages": self._stages(max(images.shape[:2]))}
-        epochs = max(20 * min(50_000 / len(events), 1) ** 0.5, 3)
+        epochs = max(20 * np.clip(20_000 / len(events), min(50_000 / len(events), 1), 4) ** 0.5, 3)
+        dropout = float(np.interp(len(events), [5000, 40_000], [0.5, 0.3]))  # few images need more restraint
         defaults = {
             "steps": lambda each: max(epochs * each, min(300, 60 * each)),
             "batch_size": 64 if len(events) < 20_000 else 128,
         }
-        return spec, defaults | {"learning_rate": 0.003, "dropout": 0.3, "weight_decay": 0.05, "averaging": 0.1}
+        return spec, defaults | {"learning_rate": 0.003, "dropout": dropout, "weight_decay": 0.05, "averaging": 0.1}
 
     def _augment(self, batch: Any, rng: np.random.Generator) -> Any:
         pixels = batch.pixels

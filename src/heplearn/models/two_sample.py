@@ -1,5 +1,6 @@
 """Whether a classifier can tell two samples apart."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -27,6 +28,8 @@ def classifier_test(x: Array, y: Array, w: Array, seed: int) -> Estimate:
         )
         return area, quadrature(pulls)
 
-    areas, errors = zip(*run_jobs([partial(test, fold == k) for k in range(_FOLDS)]), strict=True)
+    with warnings.catch_warnings():  # a classifier that learns badly still gives a valid test
+        warnings.filterwarnings("ignore", "The weighted density")
+        areas, errors = zip(*run_jobs([partial(test, fold == k) for k in range(_FOLDS)]), strict=True)
     # Each fold's events also train the others' trees, which up to doubles the variance.
     return Estimate(float(np.mean(areas)), np.sqrt(2) * quadrature(np.array(errors)) / _FOLDS)

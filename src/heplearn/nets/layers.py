@@ -24,6 +24,7 @@ def _selu(x: Any, op: Callable[..., Any]) -> Any:
 # Written once for JAX and for programs: `op` applies an operation by its name.
 _ACTIVATIONS: dict[str, Callable[[Any, Callable[..., Any]], Any]] = {
     "relu": _relu,
+    "leaky_relu": lambda x, op: op("maximum", x, x * 0.2),
     "silu": lambda x, op: x * op("sigmoid", x),
     "gelu": lambda x, op: x * op("sigmoid", x * (x * x * 0.044715 + 1.0) * math.sqrt(8 / math.pi)),
     "selu": _selu,

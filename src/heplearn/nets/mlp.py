@@ -65,7 +65,7 @@ class MLP(eqx.Module):
         """`sizes` are the widths of the input, of each hidden layer and of the output."""
         self.embedding = PeriodicEmbedding(sizes[0], rng) if periodic else None
         widths = [sizes[0] if self.embedding is None else self.embedding.scale.size, *sizes[1:]]
-        gain = math.sqrt(2) if activation in ("relu", "silu", "gelu") else 1.0
+        gain = math.sqrt(2) if activation in ("relu", "leaky_relu", "silu", "gelu") else 1.0
         self.layers = [Dense(a, b, rng, gain) for a, b in pairwise(widths[:-1])]
         self.layers.append(Dense(widths[-2], widths[-1], rng, 0.1))
         self.activation = activation

@@ -15,7 +15,7 @@ from heplearn.study.results import Results
 _MOST = 16
 
 
-def _gallery(images: Sequence[Array] | Array, titles: Sequence[str], colours: str = "viridis") -> Figure:
+def gallery(images: Sequence[Array] | Array, titles: Sequence[str], colours: str = "viridis") -> Figure:
     ratio = np.clip(images[0].shape[1] / images[0].shape[0], 0.5, 3)
     side = 1.1 if max(images[0].shape) <= 64 else 1.5
     figure, axes = canvas.panels(len(images), int(9.9 / (side * ratio + 0.1)), (side * ratio, side), 0.05, 0.03, 0.05)
@@ -37,18 +37,16 @@ def pictures(results: Results) -> Iterator[Plot]:
                 "mean_images",
                 "Mean images",
                 "Colours follow the square root of the value.",
-                _gallery(list(means.values()), [short(k, 16) for k in means]),
+                gallery(list(means.values()), [short(k, 16) for k in means]),
             )
         blank = [""] * _MOST
         yield Plot(
             f"filters_{name}",
             f"First-layer filters of {name}",
             "Red is positive.",
-            _gallery(own.filters[:_MOST], blank, "RdBu_r"),
+            gallery(own.filters[:_MOST], blank, "RdBu_r"),
         )
-        yield Plot(
-            f"maps_{name}", "Their feature maps", "For the first image below.", _gallery(own.maps[:_MOST], blank)
-        )
+        yield Plot(f"maps_{name}", "Their feature maps", "For the first image below.", gallery(own.maps[:_MOST], blank))
         titles = []
         for truth, score in zip(events.y[own.mistakes], own.predictions, strict=True):
             said = short(events.classes[score.argmax()], 8) if events.task == "multiclass" else number(score[0], 2)
@@ -57,11 +55,11 @@ def pictures(results: Results) -> Iterator[Plot]:
             f"mistakes_{name}",
             "Worst mistakes",
             "Test events of the first fold: truth → answer.",
-            _gallery(own.images, titles),
+            gallery(own.images, titles),
         )
         yield Plot(
             f"saliency_{name}",
             "Saliency",
             "The size of each pixel times the gradient of the answer by it.",
-            _gallery(own.saliency, blank, "magma"),
+            gallery(own.saliency, blank, "magma"),
         )

@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from heplearn.errors import context, listing
 from heplearn.run.layouts import Hits, Image, Particles
-from heplearn.run.sections import Named, Section, Share, Text, Texts, as_list, refuse_repeats, validated
 from heplearn.run.yaml_file import read_yaml
+from heplearn.sections import Named, Section, Share, Text, Texts, as_list, refuse_repeats, validated
 
 AUTO = "auto"
 
@@ -75,12 +75,13 @@ def _as_models(value: Any) -> Any:
 
 class Config(Section):
     samples: Annotated[list[Sample], BeforeValidator(_as_samples), Field(min_length=1)]
-    task: Literal["classification", "regression", "exploration"] | None = None
+    task: Literal["classification", "regression", "generation", "exploration"] | None = None
     label: Text | None = None
     signal: Texts | None = None
     target: Annotated[Named, Field(min_length=1)] | None = None
     log_target: bool = False
     features: Named | None = None
+    conditions: Named = {}
     image: Image | None = None
     particles: Particles | None = None
     level: Literal["graph", "node", "edge"] = "graph"
@@ -119,9 +120,24 @@ class Config(Section):
         if self.features is None and (self.image or particles):
             self.features = {}
 
+    def _check_generation(self) -> None:
+        if self.task != "generation":
+            if self.conditions:
+                raise ValueError("`conditions` are for `task: generation`")
+            return
+        if unused := [key for key in ("particles", "signal", "spectators", "diagnose") if getattr(self, key)]:
+            raise ValueError(f"`task: generation` has no use for `{unused[0]}`")
+        if self.split.folds:
+            raise ValueError("a generator has no folds. Give `split` a `test` share")
+        if self.label:
+            self.conditions, self.label = {self.label: self.label} | self.conditions, None
+        refuse_repeats([*self.conditions, *(self.features or ())])
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        self.task = self.task or ("regression" if self.target else "classification")
+        has_gan = any(isinstance(spec, Mapping) and spec["type"] == "gan" for spec in (self.models or {}).values())
+        self.task = self.task or ("generation" if has_gan else "regression" if self.target else "classification")
+        self._check_generation()
         self._check_layout()
         given = [sample.name for sample in self.samples if sample.name]
         refuse_repeats(given)

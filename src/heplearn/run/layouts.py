@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from heplearn.run.sections import Named, Section, Text, Texts, as_list
+from heplearn.sections import Named, Section, Text, Texts, as_list
 
 Size = Annotated[int, Field(ge=1, le=4096)]
 

@@ -17,9 +17,9 @@ from heplearn.events.features import Feature
 from heplearn.events.graphs import Graphs, Level
 from heplearn.events.objects import Data, Layout, Objects
 from heplearn.events.splits import fold_numbers, row_keys
+from heplearn.models.encoding import Encoding
 from heplearn.models.trained_net import TrainedNet
 from heplearn.program import Program, Scorer, Step, run_by_fold
-from heplearn.run.encoding import Encoding
 
 FORMAT = 1
 MOST_BYTES = 4 << 30
@@ -96,6 +96,7 @@ class Trained:
     `arrays` holds `seen`, the sorted keys of the rows that training saw when there are no folds, and
     `reference`, the raw features of some events (see `study.reference`). `features` end with those that only
     some models take; `seen` leaves these out, and is keyed on the first `keyed` features.
+    `facts` is plain data that only one task has.
     """
 
     task: str
@@ -114,6 +115,15 @@ class Trained:
     sample_weights: dict[str, str] = field(default_factory=dict)
     layout: Layout | None = None
     hit_key: str | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def plain(
+        cls, task: str, features: list[Feature], outputs: list[str], models: dict[str, StoredModel], **more: Any
+    ) -> "Trained":
+        """Return a run with no classes or folds, whose first model is the best unless `more` names another."""
+        keys: dict[str, Any] = {"missing": [], "cut": None, "best": next(iter(models)), "arrays": {}} | more
+        return cls(task, [], outputs, features, event_id=None, folds=None, models=models, **keys)
 
     def representation(self, data: Data) -> Array:
         """Return what events are compared by: the best model's learnt representation, or the encoded features."""
@@ -207,6 +217,7 @@ _PLAIN_KEYS = (
     "sample_weights",
     "layout",
     "hit_key",
+    "facts",
 )
 
 

@@ -5,11 +5,18 @@ from typing import Any
 
 import yaml
 
-from heplearn.errors import InputError
+from heplearn.errors import InputError, context
 
 MOST_BYTES = 1 << 20
 MOST_ITEMS = 200_000
 MOST_DEPTH = 20
+
+
+def read_section(path: Path) -> dict[str, Any]:
+    with context(str(path)):
+        if not isinstance(data := read_yaml(path), dict):
+            raise InputError("expected a mapping, with lines such as `key: value`.")
+    return {str(key): value for key, value in data.items()}
 
 
 def read_yaml(path: Path) -> Any:

@@ -172,11 +172,7 @@ def _passes(cut: str, columns: dict[str, Array]) -> Array:
 
 
 def _named(trained: Trained, x: Array) -> dict[str, Array]:
-    columns = {}
-    for feature, values in zip(trained.features, x.T, strict=False):
-        words = np.array([*(feature.categories or ()), ""], object)
-        columns[feature.name] = words[np.nan_to_num(values, nan=-1).astype(int)] if feature.categories else values
-    return columns
+    return {feature.name: feature.decoded(values) for feature, values in zip(trained.features, x.T, strict=False)}
 
 
 def _study_weight(weights: set[str], sources: Sequence[Source], trained: Trained, log: Log) -> str:

@@ -1,14 +1,10 @@
 """A study from start to end."""
 
 from collections import Counter
-from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from heplearn.errors import InputError, listing
-from heplearn.models.weights import Cancellation
 from heplearn.parallel import return_free_memory, run_jobs
 from heplearn.run.config import Config
 from heplearn.study import inputs
@@ -45,7 +41,7 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     correlations = inputs.correlations(events, config.missing, log)
     fitter = Fitter(config, events, folds, log, journal)
     fits = fitter.fit(plans)
-    cancellation = _summarise(list(fitter.cancellations.values()), log)
+    cancellation = inputs.summarise_cancellation(list(fitter.cancellations.values()), log)
     for name, own in fits.items():
         for caution in own[0].model.cautions_ if own[0].model else ():
             log.warn(f"Model {name!r}: {caution}")
@@ -101,19 +97,3 @@ def _refuse_clashing_names(events: Events, models: list[str], config: Config) ->
             f"{listing(clashes)} would name two columns of scores.parquet. Rename the model, or the "
             f"spectator as in `spectators: [{{my_{clashes[0]}: {clashes[0]}}}]`."
         )
-
-
-def _summarise(each: list[Cancellation], log: Log) -> Cancellation | None:
-    if not each:
-        return None
-    mean = Cancellation(*np.mean(sorted(map(astuple, each)), axis=0).tolist())
-    log.note(
-        f"{mean.event_share:.1%} of the events have negative weights. For training they are cancelled against "
-        f"similar positive events, which misplaces {mean.floor_share:.2%} of the weight. Every figure keeps the signs."
-    )
-    if mean.negative_density:
-        log.warn(
-            f"The weighted density is truly negative in places ({mean.negative_density:.1%} of the net weight). "
-            "No model can learn that: those regions are treated as empty."
-        )
-    return mean

@@ -33,15 +33,22 @@ def divide(events: Events, config: Config, log: Log) -> tuple[Events, list[Fold]
 
 
 def with_informative_features(events: Events, config: Config, log: Log) -> Events:
-    """Settle the features of a job that has no label to give away."""
-    events = _screened(events, uninformative(events, config.missing), config.features is None, log)
+    """Settle the features of a job that has no label to give away. A generator keeps constants, and its conditions."""
+    reasons = uninformative(events, config.missing)
+    if config.task == "generation":
+        reasons = {i: reason for i, reason in reasons.items() if reason != "constant" and i >= len(config.conditions)}
+    events = _screened(events, reasons, config.features is None, log)
     _settle_features(events, config)
     return events
 
 
 def _settle_features(events: Events, config: Config) -> None:
     config.features, config.exclude = (
-        {feature.name: feature.expression for feature in events.features if not feature.is_summary},
+        {
+            feature.name: feature.expression
+            for feature in events.features[len(config.conditions) :]
+            if not feature.is_summary
+        },
         [],
     )
 

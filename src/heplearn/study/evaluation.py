@@ -9,9 +9,9 @@ from heplearn.metrics import Estimate
 from heplearn.metrics.weighted import quadrature
 from heplearn.models.blend import Blend
 from heplearn.models.cuts import CutsClassifier
+from heplearn.models.encoding import Encoding
 from heplearn.models.linear import LinearRegression
 from heplearn.run.config import Config
-from heplearn.run.encoding import Encoding
 from heplearn.study import overtraining, sculpting
 from heplearn.study.events import Events
 from heplearn.study.figures import averaged, figures, pooled, shortfall

@@ -13,12 +13,12 @@ from sklearn.mixture import GaussianMixture
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
+from heplearn.models.encoding import Encoding
 from heplearn.models.pca import PCA
 from heplearn.models.problem import Part
 from heplearn.models.weights import pose
 from heplearn.program import Program, inputs
 from heplearn.run.config import Config
-from heplearn.run.encoding import Encoding
 from heplearn.run.store import jsonable
 from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events

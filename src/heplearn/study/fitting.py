@@ -15,6 +15,7 @@ from heplearn.learn.objectives import Objective
 from heplearn.models.base import Model
 from heplearn.models.blend import Blend
 from heplearn.models.decorrelation import decorrelated, overlap_factors
+from heplearn.models.encoding import Encoding
 from heplearn.models.outside import Outside
 from heplearn.models.problem import Curve, Part, Problem
 from heplearn.models.structured import Structured, outputs_for
@@ -23,7 +24,6 @@ from heplearn.models.weights import Cancellation, pose
 from heplearn.parallel import return_free_memory, run_jobs, threads
 from heplearn.program import Node, Program, Scorer, apply, inputs
 from heplearn.run.config import Config
-from heplearn.run.encoding import Encoding
 from heplearn.study.events import Events
 from heplearn.study.log import Log
 from heplearn.study.plans import Plan

@@ -1,6 +1,6 @@
 """What the features look like, and how much a model leans on each."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 
 import numpy as np
@@ -10,6 +10,7 @@ from heplearn.errors import listing
 from heplearn.events.splits import Fold
 from heplearn.metrics import Estimate, effective_size
 from heplearn.metrics.weighted import quadrature
+from heplearn.models.weights import Cancellation
 from heplearn.parallel import run_jobs
 from heplearn.study.events import Events
 from heplearn.study.figures import pooled, shortfall
@@ -75,7 +76,7 @@ def correlations(events: Events, missing: list[float], log: Log) -> dict[str, Ar
     for name, chosen in groups.items():
         rows = some_rows(np.flatnonzero(chosen), max(_MOST_CORRELATION_VALUES // len(events.features), 5000))
         x = np.column_stack([present_values(events, rows, i, missing) for i in range(len(events.features))])
-        result[name], variance = _correlation(x, events.w[rows] / np.abs(events.w[rows]).mean())
+        result[name], variance = weighted_correlation(x, events.w[rows] / np.abs(events.w[rows]).mean())
         is_text = np.array([feature.categories is not None for feature in events.features])
         result[name][is_text], result[name][:, is_text] = np.nan, np.nan
         if negative := [feature.name for feature, v in zip(events.features, variance, strict=True) if v < 0]:
@@ -86,7 +87,7 @@ def correlations(events: Events, missing: list[float], log: Log) -> dict[str, Ar
     return result
 
 
-def _correlation(x: Array, w: Array) -> tuple[Array, Array]:
+def weighted_correlation(x: Array, w: Array) -> tuple[Array, Array]:
     """Correlate each pair of columns on the events that have both. Also return the variances."""
     present = np.isfinite(x)
     x = np.where(present, x - x[present.argmax(axis=0), np.arange(x.shape[1])], 0)
@@ -146,3 +147,19 @@ def score_grid(
     xs, ys = np.linspace(ends[0], ends[1], 100).T
     points = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2).astype(np.float32)
     return xs, ys, {name: own[0].scorer(points, None).reshape(100, 100, -1) for name, own in fits.items()}
+
+
+def summarise_cancellation(each: list[Cancellation], log: Log) -> Cancellation | None:
+    if not each:
+        return None
+    mean = Cancellation(*np.mean(sorted(map(astuple, each)), axis=0).tolist())
+    log.note(
+        f"{mean.event_share:.1%} of the events have negative weights. For training they are cancelled against "
+        f"similar positive events, which misplaces {mean.floor_share:.2%} of the weight. Every figure keeps the signs."
+    )
+    if mean.negative_density:
+        log.warn(
+            f"The weighted density is truly negative in places ({mean.negative_density:.1%} of the net weight). "
+            "No model can learn that: those regions are treated as empty."
+        )
+    return mean

@@ -11,7 +11,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError, context, listing
 from heplearn.events.expression import Expression
-from heplearn.events.features import Feature, FeatureReader, Vocabulary
+from heplearn.events.features import Feature, FeatureReader, Vocabulary, settle_categories
 from heplearn.events.formats import open_sources
 from heplearn.events.graphs import Graphs
 from heplearn.events.joined import join_hits
@@ -124,6 +124,8 @@ def _features(config: Config, bound: Sequence[_Bound], log: Log) -> list[Feature
         for name in item.columns
     }
     named = config.features or {}
+    conditions = [Expression(text, one.source, "condition") for one in bound for text in config.conditions.values()]
+    used |= {name: "a condition" for item in conditions for name in item.columns}
     for one in bound:
         explicit = [Expression(text, one.source, "feature") for text in named.values()]
         for item in filter(None, [one.label, *one.targets]):
@@ -137,7 +139,10 @@ def _features(config: Config, bound: Sequence[_Bound], log: Log) -> list[Feature
         for reason, left_out in omitted.items():
             log.omit(left_out, reason)
         named = {name: name for name in names}
-    return [Feature(name, text, is_column=bool(bound[0].source.find(text))) for name, text in named.items()]
+    return [
+        Feature(name, text, is_column=bool(bound[0].source.find(text)))
+        for name, text in (config.conditions | named).items()
+    ]
 
 
 class _Collector:
@@ -258,22 +263,12 @@ class _Collector:
         while pieces["x"]:  # each piece is freed as it is copied
             piece = pieces["x"].pop()
             x[stop - len(piece) : stop], stop = piece, stop - len(piece)
-        for i, feature in enumerate(self._features):
-            if (vocabulary := self._vocabularies.get(feature.name)) and vocabulary.can_grow:
-                feature.categories, x[:, i] = _in_sorted_order(vocabulary.words, x[:, i])
+        settle_categories(self._features, self._vocabularies, x)
         return Events(
             self._features, classes, targets, self._samples, self._files, x, y, w,
             joined["sample"], joined["file"], joined["entry"], joined.get("ids"),
             {name: joined[name,] for name in config.spectators}, objects=objects, elements=elements,
         )  # fmt: skip
-
-
-def _in_sorted_order(words: list[str], codes: Array) -> tuple[list[str], Array]:
-    """Renumber categories so that their codes do not depend on the order of events."""
-    ordered = sorted(words, key=str.casefold)
-    place = {word: i for i, word in enumerate(ordered)}
-    lookup = np.array([*(place[word] for word in words), np.nan])
-    return ordered, lookup[np.nan_to_num(codes, nan=len(words)).astype(int)]
 
 
 def cuts_in_words(config: Config) -> str:

@@ -21,7 +21,8 @@ def config_text(config: Config) -> str:
     data: dict[str, Any] = config.model_dump(exclude_none=True, exclude={"exclude", "models"}) | {
         "event_id": config.event_id
     }
-    data |= {key: listed(data[key]) for key in ("features", "spectators", "target") if key in data}
+    data |= {key: listed(data[key]) for key in ("features", "conditions", "spectators", "target") if key in data}
+    data = {key: value for key, value in data.items() if key in ("features", "event_id") or value not in ([], {})}
     dumper = type("Dumper", (yaml.SafeDumper,), {})
     yaml.add_representer(None, lambda own, value: own.represent_str(repr(value)), dumper)
     return str(
@@ -32,5 +33,8 @@ def config_text(config: Config) -> str:
 def write_run(results: Any, folder: Path) -> None:
     results.trained().save(folder)
     (folder / "config.yaml").write_text(config_text(results.config), encoding="utf-8")
-    pq.write_table(results.score_table(), folder / "scores.parquet", use_dictionary=["sample", "file", "part", "label"])
+    if results.score_table:
+        pq.write_table(
+            results.score_table(), folder / "scores.parquet", use_dictionary=["sample", "file", "part", "label"]
+        )
     write_provenance(folder, [asdict(file) for file in results.events.files])

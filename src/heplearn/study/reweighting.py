@@ -13,11 +13,11 @@ from heplearn.arrays import Array, some_rows
 from heplearn.events.splits import fold_numbers
 from heplearn.metrics import Estimate
 from heplearn.metrics.two_sample import KSResult
+from heplearn.models.encoding import Encoding
 from heplearn.models.reweighter import Reweighter
 from heplearn.models.two_sample import classifier_test
 from heplearn.parallel import run_jobs
 from heplearn.run.config import Config
-from heplearn.run.encoding import Encoding
 from heplearn.run.store import Parts, StoredModel, Trained, jsonable
 from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events
@@ -79,18 +79,14 @@ class Reweighting:
     def trained(self) -> Trained:
         config, events = self.config, self.events
         arrays = {"reference": events.x[some_rows(np.flatnonzero(events.y == 0), 2000)]}
-        return Trained(
+        return Trained.plain(
             "reweighting",
-            [],
-            [NAME],
             events.features,
-            config.missing,
-            config.cut,
-            None,
-            None,
-            NAME,
+            [NAME],
             {NAME: self.model},
-            arrays,
+            missing=config.missing,
+            cut=config.cut,
+            arrays=arrays,
         )
 
 

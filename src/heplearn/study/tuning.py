@@ -12,13 +12,13 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 import heplearn
-from heplearn.errors import Diverged, InputError
+from heplearn.errors import Diverged, InputError, needs_extra
 from heplearn.models.base import Model
 from heplearn.models.options import checked_options
 from heplearn.models.problem import Problem
 from heplearn.outputs import new_file
-from heplearn.run.sections import Section, validated
 from heplearn.run.store import damaged, read_json, write_json
+from heplearn.sections import Section, validated
 
 MOST_TRIALS = 10_000
 _DEFAULT_TRIALS = 40
@@ -123,10 +123,8 @@ def _checked(estimator: type, name: str, values: Range | list[Any]) -> Range | l
 
 
 def _optuna() -> Any:
-    try:
+    with needs_extra("tune", "tuning"):
         import optuna
-    except ImportError:
-        raise InputError("tuning needs Optuna: pip install optuna, or install heplearn's extra `tune`.") from None
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     return optuna
 

@@ -8,7 +8,7 @@ import awkward as ak
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from heplearn.events.source import Source, Values, columns_of, is_jagged, is_text
+from heplearn.events.source import Source, Values, columns_of, is_text
 
 
 def tables(path: Path) -> list[str]:
@@ -58,8 +58,8 @@ def from_arrow(array: Any) -> Any:
 
 def to_arrow(columns: Mapping[str, Values]) -> Any:
     def convert(values: Values) -> Any:
-        if is_jagged(values):
-            return ak.to_arrow(values, extensionarray=False)
+        if values.ndim > 1:
+            return ak.to_arrow(ak.Array(values), extensionarray=False)
         return pa.array(values, pa.string() if is_text(values) else None)
 
     return pa.table({name: convert(values) for name, values in columns.items()})

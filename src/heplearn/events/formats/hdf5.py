@@ -1,5 +1,6 @@
 """HDF5 files. A table is a group of datasets, a structured dataset, or a pandas frame."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -106,11 +107,13 @@ class Writer:
             if "/" in name:
                 raise InputError(f"HDF5 cannot have a slash in the name {name!r}. Write another format.")
             if name not in self._file:
-                dtype = h5py.string_dtype() if is_text(values) else values.dtype
-                self._file.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(16384,))
+                dtype, rest = h5py.string_dtype() if is_text(values) else values.dtype, values.shape[1:]
+                self._file.create_dataset(
+                    name, (0, *rest), dtype, maxshape=(None, *rest), chunks=(16384 // math.prod(rest) + 1, *rest)
+                )
             dataset = self._file[name]
             start = len(dataset)
-            dataset.resize((start + len(values),))
+            dataset.resize(start + len(values), axis=0)
             dataset[start:] = values
 
     def close(self) -> None:

@@ -180,9 +180,14 @@ class Writer:
         for name, values in columns.items():
             if is_jagged(values):
                 raise InputError(f"column {name!r} has several values an event. Write .root or .parquet.")
+        flat = {
+            f"{name}{i}" if values.ndim > 1 else name: own
+            for name, values in columns.items()
+            for i, own in enumerate(values.T if values.ndim > 1 else [values])
+        }
         inert = {
             _inert(name): np.array([_inert(cell) for cell in values], object) if is_text(values) else values
-            for name, values in columns.items()
+            for name, values in flat.items()
         }
         buffer = io.BytesIO()
         options = csv.WriteOptions(include_header=not self._has_header, delimiter=self._separator)

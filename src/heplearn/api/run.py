@@ -1,0 +1,191 @@
+"""A run in Python."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from heplearn.api.folders import REPORT_FILES, PathLike, reported
+from heplearn.errors import InputError
+from heplearn.events.formats import open_sources
+from heplearn.events.joined import join_hits
+from heplearn.events.select import as_frame, concatenate
+from heplearn.events.source import Source
+from heplearn.events.write import write_table
+from heplearn.run.generating import generated_chunks
+from heplearn.run.scoring import score_chunks
+from heplearn.run.store import Trained, damaged, read_json
+
+
+class Run:
+    """Trained models and their figures. `train` and `load` return one."""
+
+    def __init__(
+        self, trained: Trained, metrics: dict[str, Any], score_table: Callable[[], Any], path: Path | None
+    ) -> None:
+        self._trained, self._score_table = trained, score_table
+        self.metrics, self.path = metrics, path
+
+    def __repr__(self) -> str:
+        return f"<heplearn run: {self._trained.task}, models {self.models}, best {self.best!r}>"
+
+    @property
+    def best(self) -> str:
+        return self._trained.best
+
+    @property
+    def models(self) -> list[str]:
+        return list(self._trained.models)
+
+    @property
+    def features(self) -> list[str]:
+        return [feature.name for feature in self._trained.features]
+
+    @cached_property
+    def scores(self) -> Any:
+        """The content of scores.parquet, as a DataFrame."""
+        return self._score_table().to_pandas()
+
+    def predict(
+        self,
+        events: Any,
+        model: str | None = None,
+        *,
+        keep: Sequence[str] = (),
+        tree: str | None = None,
+        hits: Any = None,
+        cut: str | None = None,
+        chunk_size: int | None = None,
+        novelty: bool = False,
+    ) -> Any:
+        """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index."""
+        chunks = list(
+            score_chunks(self._trained, self._open(events, tree, hits), model, _listed(keep), cut, chunk_size, novelty)
+        )
+        frame = as_frame({name: concatenate(name, [chunk[name] for chunk in chunks]) for name in chunks[0]})
+        if hasattr(events, "iloc") and hasattr(frame, "iloc"):
+            frame.index = events.index
+        return frame
+
+    def apply(
+        self,
+        events: Any,
+        out: PathLike,
+        model: str | None = None,
+        *,
+        keep: Sequence[str] = (),
+        tree: str | None = None,
+        hits: Any = None,
+        cut: str | None = None,
+        chunk_size: int | None = None,
+        novelty: bool = False,
+        overwrite: bool = False,
+    ) -> int:
+        """Score files into `out`, a chunk at a time, and return the number of rows."""
+        sources, path = self._open(events, tree, hits), Path(out)
+        _refuse_input_as_output(path, sources if hits is None else [*sources, *open_sources(hits)])
+        chunks = score_chunks(self._trained, sources, model, _listed(keep), cut, chunk_size, novelty)
+        return write_table(path, chunks, overwrite=overwrite)
+
+    def sample(
+        self,
+        n: int | None = None,
+        model: str | None = None,
+        *,
+        conditions: Any = None,
+        tree: str | None = None,
+        seed: int | None = None,
+    ) -> Any:
+        """Return what `generate` writes."""
+        chunks = list(generated_chunks(self._trained, model, n, conditions, tree, seed))
+        return as_frame({name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]})
+
+    def generate(
+        self,
+        out: PathLike,
+        n: int | None = None,
+        model: str | None = None,
+        *,
+        conditions: Any = None,
+        tree: str | None = None,
+        seed: int | None = None,
+        overwrite: bool = False,
+    ) -> int:
+        """Write `n` generated events, or one for each row of `conditions`, and return their number."""
+        _refuse_input_as_output(Path(out), [] if conditions is None else open_sources(conditions, tree))
+        return write_table(
+            Path(out), generated_chunks(self._trained, model, n, conditions, tree, seed), "Events", overwrite
+        )
+
+    def export(self, path: PathLike, model: str | None = None, *, overwrite: bool = False) -> str:
+        """Write a model as .onnx or .hpp if it agrees with Python. Return a sentence on how it was checked."""
+        from heplearn.export import export_model
+
+        return f"Wrote {model or self.best} to {path}. {export_model(self._trained, model, Path(path), overwrite)}"
+
+    def check(
+        self,
+        events: Any,
+        out: PathLike | None = None,
+        *,
+        against: str | None = None,
+        cut: str | None = None,
+        weight: str | None = None,
+        tree: str | None = None,
+        hits: Any = None,
+        overwrite: bool = False,
+        verbose: bool = True,
+    ) -> dict[str, Any]:
+        """Test whether events look like the run's own, or like its class or sample `against`. See `shifted`."""
+        from heplearn.report import check_page
+        from heplearn.study.checking import conduct_check
+
+        work = partial(conduct_check, self._trained, self._open(events, tree, hits), against, cut, weight)
+        return reported(work, check_page, out, overwrite, verbose, REPORT_FILES).metrics()
+
+    def _open(self, events: Any, tree: str | None, hits: Any) -> list[Source]:
+        if use := {"generation": "`generate`", "control": "`agent --policy`"}.get(self._trained.task):
+            raise InputError(f"this run scores no events. Use it with {use} or `export`.")
+        sources, key = open_sources(events, tree), self._trained.hit_key
+        if hits is not None and not key:
+            raise InputError("this run was not trained with a table of hits.")
+        return sources if hits is None or not key else join_hits(sources, open_sources(hits), key)
+
+    def meaning(self, model: str | None = None) -> str:
+        """Say what a model's score is."""
+        return self._trained.model(model).meaning
+
+
+def _refuse_input_as_output(path: Path, inputs: Sequence[Source]) -> None:
+    if path.exists() and any(source.path and source.path.samefile(path) for source in inputs):
+        raise InputError(f"{path} is one of the input files. Write to a new file.")
+
+
+def _listed(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def no_scores() -> Any:
+    raise InputError("this run has no table of scores.")
+
+
+def load(run: PathLike) -> Run:
+    """Open a stored run. It holds only data, so no code in it can run."""
+    path = Path(run).absolute()
+    trained = Trained.load(path)
+
+    def score_table() -> Any:
+        import pyarrow.parquet as pq
+
+        with damaged(path):
+            return pq.read_table(path / "scores.parquet")
+
+    with damaged(path):
+        return Run(
+            trained,
+            read_json(path / "metrics.json"),
+            score_table if (path / "scores.parquet").exists() else no_scores,
+            path,
+        )

@@ -1,0 +1,161 @@
+"""The verbs that start from files."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from heplearn.api.folders import REPORT_FILES, RUN_FILES, PathLike, reported
+from heplearn.api.run import Run, no_scores
+from heplearn.errors import InputError, listing
+from heplearn.events.formats import open_sources
+from heplearn.events.select import as_frame, read_columns
+from heplearn.outputs import new_folder
+from heplearn.run.provenance import write_provenance
+from heplearn.run.store import write_json
+
+
+def read(
+    events: Any,
+    expressions: Sequence[str] | Mapping[str, str] | None = None,
+    *,
+    cut: str | None = None,
+    tree: str | None = None,
+    chunk_size: int | None = None,
+) -> Any:
+    """Evaluate expressions (by default, every column) for the events that pass the cut.
+
+    Returns a DataFrame, or an Awkward array of records if any of them has several values an event.
+    """
+    sources = open_sources(events, tree)
+    if expressions is None:
+        expressions = [name for name, column in sources[0].columns.items() if not column.problem]
+    named = (
+        expressions
+        if isinstance(expressions, Mapping)
+        else {text: text for text in ([expressions] if isinstance(expressions, str) else expressions)}
+    )
+    return as_frame(read_columns(sources, named, cut, chunk_size))
+
+
+def train(
+    config: PathLike | Mapping[str, Any],
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    verbose: bool = True,
+) -> Run:
+    """Run the study that a YAML file or a dict describes. With `out`, write the run and its report there."""
+    from heplearn.run.config import load_config
+
+    settings, base = load_config(config)
+    if settings.task == "generation":
+        from heplearn.report import generation_page
+        from heplearn.study.generation import conduct_generation
+
+        return _run(partial(conduct_generation, settings, base), generation_page, out, overwrite, verbose)
+
+    from heplearn.report import study_page
+    from heplearn.study.conduct import conduct
+    from heplearn.study.tuning import Journal
+
+    journal = None if out is None else Journal(Path(f"{Path(out).resolve()}.tuning"), Path(out) / "tuning")
+    run = _run(lambda log: conduct(settings, base, log, journal), study_page, out, overwrite, verbose)
+    if journal:
+        journal.close()
+    return run
+
+
+def reweight(
+    source: Any,
+    reference: Any,
+    out: PathLike | None = None,
+    *,
+    source_weight: str | None = None,
+    reference_weight: str | None = None,
+    tree: str | None = None,
+    overwrite: bool = False,
+    verbose: bool = True,
+    **keys: Any,
+) -> Run:
+    """Learn factors that make the source look like the reference; the run's `predict` gives them.
+
+    `keys` are those of a config: `features`, `exclude`, `spectators`, `cut`, `missing` and `seed`.
+    """
+    from heplearn.report import reweighting_page
+    from heplearn.run.config import load_config
+    from heplearn.study.reweighting import conduct_reweighting
+
+    _refuse_other_keys(keys)
+    sides = {"source": (source, source_weight), "reference": (reference, reference_weight)}
+    samples = [
+        {"label": side, "files": files, "weight": weight, "tree": tree} for side, (files, weight) in sides.items()
+    ]
+    settings, base = load_config({"samples": samples, "signal": "reference", "event_id": None, **keys})
+    return _run(lambda log: conduct_reweighting(settings, base, log), reweighting_page, out, overwrite, verbose)
+
+
+def explore(
+    events: Any,
+    out: PathLike | None = None,
+    *,
+    clusters: int | None = None,
+    weight: str | None = None,
+    tree: str | None = None,
+    overwrite: bool = False,
+    verbose: bool = True,
+    **keys: Any,
+) -> Any:
+    """Find principal components and clusters, and return each event's as a DataFrame.
+
+    `keys` are those of a config: `features`, `exclude`, `spectators`, `cut`, `missing` and `seed`.
+    """
+    import pyarrow.parquet as pq
+
+    from heplearn.report import exploration_page
+    from heplearn.run.config import load_config
+    from heplearn.study.exploring import conduct_exploration
+
+    _refuse_other_keys(keys)
+    settings, base = load_config(
+        {"task": "exploration", "samples": [{"files": events, "tree": tree}], "weight": weight, **keys}
+    )
+    found = reported(
+        partial(conduct_exploration, settings, base, clusters),
+        exploration_page,
+        out,
+        overwrite,
+        verbose,
+        (*REPORT_FILES, "events.parquet"),
+        lambda found, folder: pq.write_table(found.table(), folder / "events.parquet"),
+    )
+    return found.table().to_pandas()
+
+
+def _refuse_other_keys(keys: Mapping[str, Any]) -> None:
+    if unknown := set(keys) - {"features", "exclude", "spectators", "cut", "missing", "seed"}:
+        raise InputError(f"there is no option {listing(sorted(unknown))} here.")
+
+
+def _run(work: Callable[[Any], Any], page: Any, out: PathLike | None, overwrite: bool, verbose: bool) -> Run:
+    from heplearn.study.record import write_run
+
+    results = reported(work, page, out, overwrite, verbose, RUN_FILES, write_run)
+    return Run(
+        results.trained(), results.metrics(), results.score_table or no_scores, None if out is None else Path(out)
+    )
+
+
+def import_tmva(weights: PathLike, out: PathLike | None = None, *, overwrite: bool = False) -> Run:
+    """Turn the weights file of a TMVA BDT into a run, whose scores are those of TMVA's Reader."""
+    from heplearn.export.tmva import import_bdt
+
+    source = Path(weights)
+    trained = import_bdt(source)
+    metrics = {"best": trained.best, "task": trained.task, "samples": {}, "models": {trained.best: {}}}
+    if out is not None:
+        with new_folder(Path(out), overwrite, RUN_FILES) as folder:
+            trained.save(folder)
+            write_json(folder / "metrics.json", metrics)
+            write_provenance(folder, [{"path": str(source.resolve()), "bytes": source.stat().st_size}])
+    return Run(trained, metrics, no_scores, None if out is None else Path(out))

@@ -1,0 +1,1 @@
+"""Reinforcement learning: environments as arrays, policies, planning, and PPO."""
