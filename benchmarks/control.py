@@ -23,7 +23,8 @@ seed = int(sys.argv[1])
 worlds, others = make_vec_env("CartPole-v1", 8, seed), make_vec_env("CartPole-v1", 10, seed + 100)
 model = PPO("MlpPolicy", worlds, n_steps=32, batch_size=256, gae_lambda=0.8, gamma=0.98, n_epochs=20, ent_coef=0.0,
             learning_rate=lambda left: 1e-3 * left, clip_range=lambda left: 0.2 * left, seed=seed)
-model.learn(100_000, EvalCallback(others, StopTrainingOnRewardThreshold(475), n_eval_episodes=10, eval_freq=256, verbose=0))
+stop = StopTrainingOnRewardThreshold(475)
+model.learn(100_000, EvalCallback(others, stop, n_eval_episodes=10, eval_freq=256, verbose=0))
 print(model.num_timesteps, evaluate_policy(model, make_vec_env("CartPole-v1", 100, seed + 200), 100)[0])
 """
 

@@ -169,7 +169,7 @@ def test_masks_are_obeyed_and_planning_beats_a_briefly_trained_policy():
 def test_divergence_keeps_the_last_good_policy():
     with pytest.warns(RuntimeWarning, match="not finite.*is kept"):
         options = {"steps": 200_000, "episodes": 20, "copies": 1, "rollout": 1500}
-        agent = hl.Agent(**options).fit(iter([Counting(spoilt_after=2000), *(Counting() for _ in range(20))]).__next__)
+        agent = hl.Agent(**options).fit(iter([Counting(spoilt_after=2000), *(Counting() for _ in range(40))]).__next__)
     assert agent.metrics["kept"] == 1500 and agent.metrics["mean_return"] == 3
     with pytest.raises(hl.InputError, match="diverged"):
         hl.Agent(learning_rate=1e12).fit(BEAM)

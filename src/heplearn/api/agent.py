@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 from heplearn.api.folders import RUN_FILES, PathLike, reported
 from heplearn.control.options import Options
 from heplearn.control.policy import Evaluation, Policy, evaluate
-from heplearn.control.training import CHECKED_COPIES, Training, train
+from heplearn.control.training import Training, copies_to_test, train
 from heplearn.control.worlds import Spaces, Worlds, flat_mask, spaces
 from heplearn.errors import InputError
-from heplearn.events.features import Feature
+from heplearn.events.inputs import Feature
 from heplearn.program import Program, inputs
 from heplearn.run.provenance import write_provenance
 from heplearn.run.store import Parts, StoredModel, Trained, damaged, jsonable
@@ -131,7 +131,7 @@ class Agent:
         """Play fresh episodes without exploring. `plan` is the number of moves to look ahead."""
         if episodes < 1 or plan < 0:
             raise InputError("`episodes` must be 1 or more, and `plan` 0 or more.")
-        with closing(self._open(environment, min(episodes, CHECKED_COPIES))) as worlds:
+        with closing(self._open(environment, copies_to_test(episodes))) as worlds:
             return evaluate(self._result.policy, worlds, episodes, seed, self.options.episode_limit, plan)
 
     def act(self, observation: Any, mask: ArrayLike | None = None, *, plan: int = 0, environment: Any = None) -> Any:

@@ -1,5 +1,7 @@
 """The command line. Each command imports its work when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -46,6 +48,9 @@ def _options(
 def main() -> None:
     # Batch systems end jobs with SIGTERM; as with Ctrl-C, unfinished output is then removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # The libraries make a million objects that are never garbage; searching those takes a fifth of a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except InputError as error:

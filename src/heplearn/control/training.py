@@ -16,7 +16,7 @@ from heplearn.errors import Diverged
 from heplearn.metrics.weighted import Estimate, is_clearly_below
 from heplearn.parallel import stop_if_cancelled
 
-CHECKED_COPIES = 20
+_CHECKED_COPIES, _MOST_TESTED_COPIES = 20, 100
 _STEPS_A_CHECK = 4000
 _GROWTH, _FEWEST_CHECKS = 0.25, 12
 _PLAIN = ("kept", "steps", "seconds", "goal", "diverged")
@@ -72,13 +72,13 @@ def train(environment: Any, options: Options, advance: Callable[[], None]) -> Tr
     start, rng = time.perf_counter(), np.random.default_rng(options.seed)
     with (
         closing(Worlds(environment, options.copies, options.environment_options)) as worlds,
-        closing(Worlds(environment, CHECKED_COPIES, options.environment_options)) as others,
+        closing(Worlds(environment, _CHECKED_COPIES, options.environment_options)) as others,
     ):
         learner, progress = (
             Learner(worlds, options, rng),
             Progress(goal=worlds.goal if options.goal == "auto" else options.goal),
         )
-        kept, due, episodes = None, 0.0, CHECKED_COPIES
+        kept, due, episodes = None, 0.0, _CHECKED_COPIES
         try:
             for done in range(1, learner.rounds + 1):
                 stop_if_cancelled()
@@ -95,7 +95,7 @@ def train(environment: Any, options: Options, advance: Callable[[], None]) -> Tr
                     kept, progress.kept = learner.policy, learner.steps
                     if progress.goal is not None and mean.value - 3 * mean.error >= progress.goal:
                         break
-                episodes = CHECKED_COPIES * math.ceil(_STEPS_A_CHECK / CHECKED_COPIES / (check.lengths.mean() + 10))
+                episodes = _CHECKED_COPIES * math.ceil(_STEPS_A_CHECK / _CHECKED_COPIES / (check.lengths.mean() + 10))
                 due = learner.steps + min(_GROWTH * learner.steps, options.steps / _FEWEST_CHECKS)
         except Diverged as error:
             if kept is None:
@@ -103,5 +103,10 @@ def train(environment: Any, options: Options, advance: Callable[[], None]) -> Tr
             progress.diverged = f"After {learner.steps:,} steps, {error} The policy of step {progress.kept:,} is kept."
         assert kept is not None
         progress.steps, progress.seconds = learner.steps, time.perf_counter() - start
-        test = evaluate(kept, others, options.episodes, int(rng.integers(2**31)), options.episode_limit)
-        return Training(worlds.name, options, kept, progress, test)
+    with closing(Worlds(environment, copies_to_test(options.episodes), options.environment_options)) as fresh:
+        test = evaluate(kept, fresh, options.episodes, int(rng.integers(2**31)), options.episode_limit)
+    return Training(worlds.name, options, kept, progress, test)
+
+
+def copies_to_test(episodes: int) -> int:
+    return min(episodes, _MOST_TESTED_COPIES)

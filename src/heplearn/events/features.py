@@ -11,35 +11,12 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.expression import Expression
 from heplearn.events.formats.memory import open_memory
-from heplearn.events.objects import Data, Layout, object_reader
+from heplearn.events.inputs import Data, Feature, Layout
+from heplearn.events.objects import object_reader
 from heplearn.events.select import chunks_for
 from heplearn.events.source import Chunk, Source, is_text
 
 MOST_CATEGORIES = 200
-
-
-@dataclass
-class Feature:
-    """An input. Text is fed to models as its position in `categories`. `is_column` if it is no formula.
-
-    A summary has no expression: it is computed from the event's image or particles.
-    """
-
-    name: str
-    expression: str
-    categories: list[str] | None = None
-    is_column: bool = False
-    is_summary: bool = False
-
-    def is_gap(self, values: Array, sentinels: Sequence[float]) -> Array:
-        """Mark missing values. The code of a category is never a sentinel."""
-        return is_missing(values, () if self.categories else sentinels)
-
-    def decoded(self, values: Array) -> Array:
-        """Return categories as their text."""
-        if self.categories is None:
-            return values
-        return np.array([*self.categories, ""], object)[np.nan_to_num(values, nan=-1).astype(int)]
 
 
 def category_key(text: str) -> str:
@@ -156,8 +133,3 @@ def _refuse_lost_digits(expression: Expression, values: Array, rounded: Array) -
                 f"it varies by only {spread:.2g} around {exact.mean():.9g}, which float32 cannot resolve. "
                 "Subtract an offset in its expression, or leave it out with `exclude`."
             )
-
-
-def is_missing(values: Array, sentinels: Sequence[float]) -> Array:
-    """Mark NaN, infinities and declared sentinels."""
-    return np.asarray(~np.isfinite(values) | np.isin(values.astype(np.float32), np.array(sentinels, np.float32)))

@@ -3,7 +3,7 @@
 A layout is the config's `image` or `particles` section, settled and as plain data.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any
 
 import awkward as ak
@@ -14,28 +14,12 @@ from heplearn.errors import InputError
 from heplearn.events.expression import Expression, lists, operations
 from heplearn.events.graphs import Graphs
 from heplearn.events.images import Images, compact
+from heplearn.events.inputs import Layout, Objects
 from heplearn.events.source import Chunk, Source, is_jagged
-
-Layout = dict[str, Any]
-Objects = Images | Graphs
 
 MOST_PARTICLES = 5000
 _CHUNK_PIXELS = 1 << 22
 _CHUNK_GRAPHS = 5000
-
-
-@dataclass(frozen=True)
-class Data:
-    """All that a model may take of some events: their raw features, and maybe their images or graphs."""
-
-    x: Array
-    objects: Objects | None = None
-
-    def __len__(self) -> int:
-        return len(self.x)
-
-    def __getitem__(self, rows: Array | slice) -> "Data":
-        return Data(self.x[rows], None if self.objects is None else self.objects[rows])
 
 
 def summary_names(layout: Layout) -> list[str]:

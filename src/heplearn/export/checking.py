@@ -8,7 +8,8 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.images import Images
-from heplearn.events.objects import Data, objects_from
+from heplearn.events.inputs import Data
+from heplearn.events.objects import objects_from
 from heplearn.export.description import Exported
 
 TOLERANCE = 1e-5

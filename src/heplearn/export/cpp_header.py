@@ -14,7 +14,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data
 from heplearn.export.cpp_code import Code
 from heplearn.export.description import Exported
 

@@ -7,8 +7,7 @@ from typing import Any
 import heplearn
 from heplearn.control.actions import Amounts
 from heplearn.errors import InputError
-from heplearn.events.features import Feature
-from heplearn.events.objects import Layout
+from heplearn.events.inputs import Feature, Layout
 from heplearn.program import Program
 from heplearn.run.store import Parts, StoredModel, Trained
 

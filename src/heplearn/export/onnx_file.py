@@ -8,7 +8,7 @@ import numpy as np
 import heplearn
 from heplearn.arrays import Array
 from heplearn.events.graphs import Graphs
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data
 from heplearn.export.description import Exported
 from heplearn.export.onnx_graph import Graph, tensor_type
 

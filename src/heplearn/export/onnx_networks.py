@@ -9,8 +9,8 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.events.graphs import Graphs
 from heplearn.events.images import Images
+from heplearn.events.inputs import Data, Layout
 from heplearn.events.neighbours import TURN
-from heplearn.events.objects import Data, Layout
 from heplearn.export.onnx_graph import OPERATORS, Graph
 from heplearn.models.trained_net import TrainedNet
 from heplearn.nets.cnn import ImageBatch

@@ -10,7 +10,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError, context
 from heplearn.events.expression.syntax import parse
-from heplearn.events.features import Feature
+from heplearn.events.inputs import Feature
 from heplearn.export.tmva_xml import child, floats, matrix, read_xml
 from heplearn.forest import LEAF, Forest
 from heplearn.program import Node, Program, apply, concat, inputs

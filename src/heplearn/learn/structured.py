@@ -9,7 +9,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.events.graphs import Graphs, Level
 from heplearn.events.images import Images
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data
 from heplearn.learn.batches import Batch, bucket
 from heplearn.learn.compiling import compiled
 from heplearn.learn.packed import PackedSource, filled_to, stacked

@@ -10,7 +10,7 @@ from pydantic import Field
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.images import Images, compact
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data
 from heplearn.models.base import Classifier, Regressor
 from heplearn.models.losses import ClassLoss, RegressionLoss
 from heplearn.models.options import AUTO, Auto, Count, settled

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from heplearn.arrays import Array
-from heplearn.events.features import Feature
+from heplearn.events.inputs import Feature
 from heplearn.program import Node, Program, apply, concat, inputs
 
 

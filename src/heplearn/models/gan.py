@@ -89,7 +89,7 @@ class GAN(BaseEstimator):
             )
         problem, self.cancellation_ = pose("binary", 1, train, None, balance=False, seed=seed)
         self.positive_ = problem.train.w
-        steps = settled(self.steps, round(np.clip(4 * len(train), 3000, 30_000 * min(30 / width, 1) ** 0.5)))
+        steps = settled(self.steps, round(np.clip(5 * len(train), 3000, 45_000 * min(30 / width, 1) ** 0.5)))
         game = Game(self, problem.train, columns, steps, np.random.default_rng(seed))
         self.checks_: dict[int, Estimate] = {}
         self.diverged_: str | None = None

@@ -12,7 +12,7 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.features import MOST_CATEGORIES
 from heplearn.events.graphs import Graph, Graphs, Level, pack
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data
 from heplearn.models.base import Classifier, Regressor
 from heplearn.models.losses import ClassLoss, RegressionLoss
 from heplearn.models.options import AUTO, Auto, Count, settled

@@ -9,7 +9,7 @@ import numpy as np
 from heplearn.arrays import Array, some_rows
 
 if TYPE_CHECKING:
-    from heplearn.events.objects import Data
+    from heplearn.events.inputs import Data
 
 Task = Literal["binary", "multiclass", "regression"]
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, listing
-from heplearn.events.features import Feature
 from heplearn.events.images import Images
+from heplearn.events.inputs import Feature
 from heplearn.events.source import CHUNK_VALUES, ranges
 from heplearn.program import Program
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.graphs import Graphs, Level
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data
 from heplearn.models.calibration import calibrated
 from heplearn.models.network import Activation, Network
 from heplearn.models.options import AUTO, Auto, Rate

@@ -10,7 +10,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.events.graphs import Graphs, Level
 from heplearn.events.images import Images
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data
 from heplearn.parallel import stop_if_cancelled
 from heplearn.program import Program
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, listing
-from heplearn.events.features import Feature, FeatureReader
+from heplearn.events.features import FeatureReader
 from heplearn.events.formats import open_sources
+from heplearn.events.inputs import Feature
 from heplearn.events.select import chunks_for
 from heplearn.events.source import CHUNK_VALUES
 from heplearn.models.sampler import Sampler

@@ -5,7 +5,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data
 from heplearn.run.store import Trained
 
 _NEIGHBOURS = 3

@@ -13,9 +13,8 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, listing, suggest
-from heplearn.events.features import Feature
 from heplearn.events.graphs import Graphs, Level
-from heplearn.events.objects import Data, Layout, Objects
+from heplearn.events.inputs import Data, Feature, Layout, Objects
 from heplearn.events.splits import fold_numbers, row_keys
 from heplearn.models.encoding import Encoding
 from heplearn.models.trained_net import TrainedNet

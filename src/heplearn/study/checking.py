@@ -13,7 +13,7 @@ from heplearn.errors import InputError, suggest
 from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader
 from heplearn.events.formats import open_sources
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data
 from heplearn.events.select import chunks_for, event_ids, finite, passing
 from heplearn.events.source import Source
 from heplearn.metrics import Estimate

@@ -6,9 +6,8 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
-from heplearn.events.features import Feature
 from heplearn.events.graphs import Graphs
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data, Feature
 from heplearn.events.splits import PART_NAMES, Fold
 from heplearn.models.structured import element_table
 from heplearn.run.config import Config

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from heplearn.arrays import Array
-from heplearn.events.features import Feature
-from heplearn.events.objects import Data, Objects
+from heplearn.events.inputs import Data, Feature, Objects
 
 if TYPE_CHECKING:
     from heplearn.models.problem import Task

@@ -8,8 +8,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, context
-from heplearn.events.features import is_missing
-from heplearn.events.objects import Data
+from heplearn.events.inputs import Data, is_missing
 from heplearn.events.splits import Fold, stratified_parts
 from heplearn.learn.objectives import Objective
 from heplearn.models.base import Model

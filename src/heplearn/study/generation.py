@@ -10,8 +10,8 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, context
-from heplearn.events.features import Feature
 from heplearn.events.images import Images
+from heplearn.events.inputs import Feature
 from heplearn.events.splits import Fold, stratified_parts
 from heplearn.metrics import Estimate
 from heplearn.metrics.shift import Shift, shift_test

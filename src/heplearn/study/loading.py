@@ -11,11 +11,12 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError, context, listing
 from heplearn.events.expression import Expression
-from heplearn.events.features import Feature, FeatureReader, Vocabulary, settle_categories
+from heplearn.events.features import FeatureReader, Vocabulary, settle_categories
 from heplearn.events.formats import open_sources
 from heplearn.events.graphs import Graphs
+from heplearn.events.inputs import Data, Feature
 from heplearn.events.joined import join_hits
-from heplearn.events.objects import Data, GraphReader, ImageReader, summary_names
+from heplearn.events.objects import GraphReader, ImageReader, summary_names
 from heplearn.events.select import chunks_for, concatenate, event_ids, finite, passing
 from heplearn.events.source import Chunk, Source
 from heplearn.run.config import AUTO, Config, Sample

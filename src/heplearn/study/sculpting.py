@@ -6,7 +6,7 @@ import numpy as np
 
 from heplearn import metrics
 from heplearn.arrays import Array
-from heplearn.events.features import is_missing
+from heplearn.events.inputs import is_missing
 from heplearn.metrics.weighted import histogram
 from heplearn.study.events import Events
 from heplearn.study.fitting import Scored
