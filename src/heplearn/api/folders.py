@@ -13,7 +13,7 @@ PathLike = str | os.PathLike[str]
 
 RUN_FILES = (
     *("report.html", "config.yaml", "metrics.json", "provenance.json", "scores.parquet"),
-    *("plots/*.pdf", "models/*.json", "models/*.npz", "tuning/*.json"),
+    *("plots/*.pdf", "models/*.json", "models/*.npz", "tuning/*.json", "fit/histograms.root", "fit/workspace*.json"),
 )
 REPORT_FILES = ("report.html", "metrics.json", "plots/*.pdf")
 

@@ -1,6 +1,7 @@
 """A run in Python."""
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ import numpy as np
 from heplearn.api.folders import REPORT_FILES, PathLike, reported
 from heplearn.errors import InputError
 from heplearn.events.formats import open_sources
+from heplearn.events.friends import as_friends, join_friends
 from heplearn.events.joined import join_hits
 from heplearn.events.select import as_frame, concatenate
 from heplearn.events.source import Source
 from heplearn.events.write import write_table
 from heplearn.run.generating import generated_chunks
-from heplearn.run.scoring import score_chunks
+from heplearn.run.scoring import Request, score_chunks
 from heplearn.run.store import Trained, damaged, read_json
 
 
@@ -48,46 +50,40 @@ class Run:
         """The content of scores.parquet, as a DataFrame."""
         return self._score_table().to_pandas()
 
-    def predict(
-        self,
-        events: Any,
-        model: str | None = None,
-        *,
-        keep: Sequence[str] = (),
-        tree: str | None = None,
-        hits: Any = None,
-        cut: str | None = None,
-        chunk_size: int | None = None,
-        novelty: bool = False,
-    ) -> Any:
-        """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index."""
-        chunks = list(
-            score_chunks(self._trained, self._open(events, tree, hits), model, _listed(keep), cut, chunk_size, novelty)
-        )
+    def predict(self, events: Any, model: str | None = None, **options: Any) -> Any:
+        """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index.
+
+        The options are `tree`, `hits`, `friends`, `keep`, `cut`, `novelty`, `nominal` and `chunk_size`.
+        """
+        chunks = list(self._scored(events, model, None, partial(warnings.warn, stacklevel=2), **options))
         frame = as_frame({name: concatenate(name, [chunk[name] for chunk in chunks]) for name in chunks[0]})
         if hasattr(events, "iloc") and hasattr(frame, "iloc"):
             frame.index = events.index
         return frame
 
     def apply(
+        self, events: Any, out: PathLike, model: str | None = None, *, overwrite: bool = False, **options: Any
+    ) -> int:
+        """Score files into `out`, a chunk at a time, and return the number of rows. The options are those of
+        `predict`.
+        """
+        return write_table(Path(out), self._scored(events, model, Path(out), print, **options), overwrite=overwrite)
+
+    def _scored(
         self,
         events: Any,
-        out: PathLike,
-        model: str | None = None,
+        model: str | None,
+        out: Path | None,
+        tell: Callable[[str], None],
         *,
-        keep: Sequence[str] = (),
         tree: str | None = None,
         hits: Any = None,
-        cut: str | None = None,
-        chunk_size: int | None = None,
-        novelty: bool = False,
-        overwrite: bool = False,
-    ) -> int:
-        """Score files into `out`, a chunk at a time, and return the number of rows."""
-        sources, path = self._open(events, tree, hits), Path(out)
-        _refuse_input_as_output(path, sources if hits is None else [*sources, *open_sources(hits)])
-        chunks = score_chunks(self._trained, sources, model, _listed(keep), cut, chunk_size, novelty)
-        return write_table(path, chunks, overwrite=overwrite)
+        friends: Any = None,
+        keep: Sequence[str] = (),
+        **options: Any,
+    ) -> Iterator[dict[str, Any]]:
+        request = Request(model, [keep] if isinstance(keep, str) else keep, **options)
+        return score_chunks(self._trained, self._open(events, tree, hits, friends, out), request, tell)
 
     def sample(
         self,
@@ -135,6 +131,8 @@ class Run:
         weight: str | None = None,
         tree: str | None = None,
         hits: Any = None,
+        friends: Any = None,
+        unblind: bool = False,
         overwrite: bool = False,
         verbose: bool = True,
     ) -> dict[str, Any]:
@@ -142,29 +140,35 @@ class Run:
         from heplearn.report import check_page
         from heplearn.study.checking import conduct_check
 
-        work = partial(conduct_check, self._trained, self._open(events, tree, hits), against, cut, weight)
+        work = partial(
+            conduct_check, self._trained, self._open(events, tree, hits, friends), against, cut, weight, unblind
+        )
         return reported(work, check_page, out, overwrite, verbose, REPORT_FILES).metrics()
 
-    def _open(self, events: Any, tree: str | None, hits: Any) -> list[Source]:
-        if use := {"generation": "`generate`", "control": "`agent --policy`"}.get(self._trained.task):
+    def _open(self, events: Any, tree: str | None, hits: Any, friends: Any, out: Path | None = None) -> list[Source]:
+        trained = self._trained
+        if use := {"generation": "`generate`", "control": "`agent --policy`"}.get(trained.task):
             raise InputError(f"this run scores no events. Use it with {use} or `export`.")
-        sources, key = open_sources(events, tree), self._trained.hit_key
-        if hits is not None and not key:
+        if hits is not None and not trained.hit_key:
             raise InputError("this run was not trained with a table of hits.")
-        return sources if hits is None or not key else join_hits(sources, open_sources(hits), key)
+        sources = open_sources(events, tree)
+        others = {
+            alias: open_sources(files) for alias, files in ({} if friends is None else as_friends(friends)).items()
+        }
+        tables = [] if hits is None else open_sources(hits)
+        _refuse_input_as_output(out, [*sources, *tables, *(one for own in others.values() for one in own)])
+        for alias, own in others.items():
+            sources = join_friends(sources, own, alias, [trained.event_id or ""])
+        return join_hits(sources, tables, trained.hit_key) if tables and trained.hit_key else sources
 
     def meaning(self, model: str | None = None) -> str:
         """Say what a model's score is."""
         return self._trained.model(model).meaning
 
 
-def _refuse_input_as_output(path: Path, inputs: Sequence[Source]) -> None:
-    if path.exists() and any(source.path and source.path.samefile(path) for source in inputs):
+def _refuse_input_as_output(path: Path | None, inputs: Sequence[Source]) -> None:
+    if path and path.exists() and any(source.path and source.path.samefile(path) for source in inputs):
         raise InputError(f"{path} is one of the input files. Write to a new file.")
-
-
-def _listed(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
 
 
 def no_scores() -> Any:

@@ -11,8 +11,9 @@ from heplearn.errors import InputError, listing
 from heplearn.events.formats import open_sources
 from heplearn.events.select import as_frame, read_columns
 from heplearn.outputs import new_folder
+from heplearn.run.blinding import Blindfold, Blinding, blinding_of
 from heplearn.run.provenance import write_provenance
-from heplearn.run.store import write_json
+from heplearn.run.store import Trained, write_json
 
 
 def read(
@@ -42,6 +43,7 @@ def train(
     config: PathLike | Mapping[str, Any],
     out: PathLike | None = None,
     *,
+    unblind: bool = False,
     overwrite: bool = False,
     verbose: bool = True,
 ) -> Run:
@@ -49,6 +51,7 @@ def train(
     from heplearn.run.config import load_config
 
     settings, base = load_config(config)
+    settings.unblind |= unblind
     if settings.task == "generation":
         from heplearn.report import generation_page
         from heplearn.study.generation import conduct_generation
@@ -74,12 +77,15 @@ def reweight(
     source_weight: str | None = None,
     reference_weight: str | None = None,
     tree: str | None = None,
+    blind: str | None = None,
+    blind_as: PathLike | None = None,
     overwrite: bool = False,
     verbose: bool = True,
     **keys: Any,
 ) -> Run:
     """Learn factors that make the source look like the reference; the run's `predict` gives them.
 
+    Events that pass `blind`, or that the run `blind_as` would hide, are left out.
     `keys` are those of a config: `features`, `exclude`, `spectators`, `cut`, `missing` and `seed`.
     """
     from heplearn.report import reweighting_page
@@ -92,7 +98,17 @@ def reweight(
         {"label": side, "files": files, "weight": weight, "tree": tree} for side, (files, weight) in sides.items()
     ]
     settings, base = load_config({"samples": samples, "signal": "reference", "event_id": None, **keys})
-    return _run(lambda log: conduct_reweighting(settings, base, log), reweighting_page, out, overwrite, verbose)
+    work = partial(conduct_reweighting, settings, base, _blindfold(blind, blind_as))
+    return _run(work, reweighting_page, out, overwrite, verbose)
+
+
+def _blindfold(expression: str | None, run: PathLike | None) -> Callable[[Any], Any] | None:
+    if run is None:
+        return partial(Blindfold, Blinding(expression)) if expression else None
+    trained = Trained.load(Path(run))
+    if expression or trained.rows or not (blinding := blinding_of(trained)):
+        raise InputError(f"give either --blind, or --blind-as with a blind run of whole events, which {run} must be.")
+    return partial(Blindfold, blinding, trained=trained)
 
 
 def explore(

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import heplearn
-from heplearn.cli.options import Files, Hits, ModelName, Overwrite, RunFolder, Tree, split_list
+from heplearn.cli.options import Files, Friends, Hits, ModelName, Overwrite, RunFolder, Tree, named_friends, split_list
 
 
 def apply(
@@ -15,8 +15,10 @@ def apply(
     keep: Annotated[list[str] | None, Option(help="Columns or expressions to copy to the output.")] = None,
     tree: Tree = None,
     hits: Hits = None,
+    friends: Friends = None,
     cut: Annotated[str | None, Option(help="The cut that sets `passed`, in place of the study's.")] = None,
     novelty: Annotated[bool, Option("--novelty", help="Add a p-value for being like the training events.")] = False,
+    nominal: Annotated[bool, Option("--nominal", help="Leave out the study's variations.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Score event files: one row out for each row in, in order."""
@@ -28,6 +30,8 @@ def apply(
         keep=split_list(keep),
         tree=tree,
         hits=hits or None,
+        friends=named_friends(friends),
+        nominal=nominal,
         cut=cut,
         novelty=novelty,
         overwrite=overwrite,

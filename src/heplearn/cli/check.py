@@ -3,7 +3,18 @@ from typing import Annotated
 from typer import Exit, Option
 
 import heplearn
-from heplearn.cli.options import Files, FolderOut, Hits, Overwrite, RunFolder, Tree, Weight
+from heplearn.cli.options import (
+    Files,
+    FolderOut,
+    Friends,
+    Hits,
+    Overwrite,
+    RunFolder,
+    Tree,
+    Unblind,
+    Weight,
+    named_friends,
+)
 
 SHIFTED = 3
 
@@ -17,11 +28,22 @@ def check(
     weight: Weight = None,
     tree: Tree = None,
     hits: Hits = None,
+    friends: Friends = None,
+    unblind: Unblind = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Test whether events look like the training events. The exit code is 3 if they do not."""
     found = heplearn.load(run).check(
-        files, out, against=against, cut=cut, weight=weight, tree=tree, hits=hits or None, overwrite=overwrite
+        files,
+        out,
+        against=against,
+        cut=cut,
+        weight=weight,
+        tree=tree,
+        hits=hits or None,
+        friends=named_friends(friends),
+        unblind=unblind,
+        overwrite=overwrite,
     )
     print(f"Report: {out / 'report.html'}")
     if found["shifted"]:

@@ -13,10 +13,11 @@ def demo(
     from heplearn.demo import FILES, write_demo
     from heplearn.outputs import new_folder
 
-    ours = ["study.yaml", *(f"{name}.root" for name in FILES), *(f"run/{pattern}" for pattern in RUN_FILES)]
+    ours = [*FILES, *(f"run/{pattern}" for pattern in RUN_FILES)]
     with new_folder(out, overwrite, ours) as folder:
         write_demo(folder)
     print(f"Simulated the events. Now running: heplearn train {out / 'study.yaml'} -o {out / 'run'}")
     heplearn.train(out / "study.yaml", out / "run")
     print(f"Report: {out / 'run' / 'report.html'}")
+    print(f"More:   heplearn train {out / 'analysis.yaml'} -o analysis  (adds data, systematics and a workspace)")
     print(f"Next:   heplearn apply {out / 'run'} {out / 'signal.root'} -o scores.root")

@@ -14,6 +14,10 @@ RunOut = Annotated[Path, Option("--out", "-o", metavar="RUN", help="The folder t
 FolderOut = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write.")]
 Weight = Annotated[str | None, Option(help="The event weight; 1 for none.")]
 Hits = Annotated[list[str] | None, Option(help="Tables of hits to join to the events, as in training.")]
+Friends = Annotated[
+    list[str] | None, Option("--friend", metavar="[ALIAS=]FILES", help="Parallel files with more columns.")
+]
+Unblind = Annotated[bool, Option("--unblind", help="Show the data that blinding hides.")]
 Features = Annotated[list[str] | None, Option(help="Columns or expressions, separated by commas.")]
 Exclude = Annotated[list[str] | None, Option(help="Columns or patterns to leave out of the default features.")]
 Spectators = Annotated[list[str] | None, Option(help="Columns to carry along and not train on.")]
@@ -41,3 +45,15 @@ def split_list(values: list[str] | None) -> list[str]:
                 item += piece
         items.append(item)
     return [item.strip() for item in items if item.strip()]
+
+
+def named_friends(values: list[str] | None) -> dict[str, list[str]] | None:
+    """
+    >>> named_friends(["a.root", "sf=b*.root", "c.root"])
+    {'friend': ['a.root', 'c.root'], 'sf': ['b*.root']}
+    """
+    friends: dict[str, list[str]] = {}
+    for value in values or ():
+        named = None if Path(value).exists() else re.fullmatch(r"(\w+)=(.+)", value)
+        friends.setdefault(named[1] if named else "friend", []).append(named[2] if named else value)
+    return friends or None

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -29,6 +30,8 @@ def reweight(
     cut: Cut = None,
     missing: Missing = None,
     tree: Tree = None,
+    blind: Annotated[str | None, Option(help="Leave out the events that pass this, from both samples.")] = None,
+    blind_as: Annotated[Path | None, Option(metavar="RUN", help="Leave out the events that this run hides.")] = None,
     seed: Seed = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -37,5 +40,6 @@ def reweight(
         source, reference, out, source_weight=source_weight, reference_weight=reference_weight,
         features=split_list(features) or None, exclude=split_list(exclude), spectators=split_list(spectators),
         cut=cut, missing=split_list(missing), tree=tree, seed=seed or 0, overwrite=overwrite,
+        blind=blind, blind_as=blind_as,
     )  # fmt: skip
     print(f"Report: {out / 'report.html'}")

@@ -14,6 +14,7 @@ from heplearn.cli.options import (
     Seed,
     Spectators,
     Tree,
+    Unblind,
     Weight,
     split_list,
 )
@@ -44,6 +45,7 @@ def train(
     models: Annotated[Texts, Option(help="Model types, separated by commas.")] = None,
     tree: Tree = None,
     seed: Seed = None,
+    unblind: Unblind = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Train and compare models, and write a run with its report."""
@@ -69,7 +71,7 @@ def train(
         config = {"samples": samples, **keys}
     else:
         raise InputError("give a config, or --signal and --background, or a file with --label or --target.")
-    run = heplearn.train(config, out, overwrite=overwrite)
+    run = heplearn.train(config, out, unblind=unblind, overwrite=overwrite)
     print(f"Report: {out / 'report.html'}")
     if run.metrics.get("diverged"):
         raise Exit(1)

@@ -45,7 +45,9 @@ def flat_lists(
         own = ak.to_numpy(ak.num(values))
         if counts is not None and not np.array_equal(own, counts):
             raise InputError("its lists differ in length from those of the other columns.")
-    return ak.to_numpy(ak.flatten(values)), own
+        if (flat := ak.to_numpy(ak.flatten(values))).dtype.kind == "U":
+            raise InputError("it has lists of text, where numbers are needed.")
+    return flat, own
 
 
 class ImageReader:

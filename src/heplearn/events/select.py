@@ -12,25 +12,17 @@ from heplearn.events.expression import Expression
 from heplearn.events.source import Chunk, Source, Values, is_jagged, is_text
 
 
-def chunks_for(source: Source, expressions: Iterable[Expression | None], size: int | None = None) -> Iterator[Chunk]:
+def chunks_for(source: Source, expressions: Iterable[Any], size: int | None = None) -> Iterator[Chunk]:
     """Yield chunks with only the columns that the expressions use; an empty one if there are no events."""
     names = list(dict.fromkeys(name for item in expressions if item for name in item.columns))
     chunk = None
     for chunk in source.chunks(names, size):
         yield chunk
     if chunk is None:
-        yield Chunk(np.arange(0), {name: _no_values(source, name) for name in names})
+        yield source.no_events(names)
 
 
-def _no_values(source: Source, name: str) -> Values:
-    column = source.columns[name]
-    values: Values = np.empty(0, object if column.dtype == "text" else column.dtype)
-    for _ in range(column.depth):
-        values = ak.unflatten(values, np.arange(0))
-    return values
-
-
-def passing(chunk: Chunk, cuts: Iterable[Expression | None]) -> Array:
+def passing(chunk: Chunk, cuts: Iterable[Any]) -> Array:
     keep = np.ones(len(chunk), bool)
     for cut in filter(None, cuts):
         keep &= cut.passes(chunk)

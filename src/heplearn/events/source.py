@@ -50,12 +50,24 @@ class Chunk:
     def __getitem__(self, rows: Any) -> "Chunk":
         return Chunk(self.entries[rows], {name: values[rows] for name, values in self.columns.items()})
 
+    @property
+    def events(self) -> "Chunk":
+        """The whole events, which expressions are evaluated on. Here, they are the rows."""
+        return self
+
+    def for_rows(self, values: Values) -> Values:
+        return values
+
+    def for_events(self, values: Any) -> Values:
+        return values
+
 
 class Source(ABC):
     """One table. It keeps no file open between reads, since a sample may have thousands."""
 
     columns: dict[str, Column]
     hint = ""
+    not_one_a_row = "not one number or text an event"
 
     def __init__(self, path: Path | None, table: str | None = None) -> None:
         self.path, self.table = path, table
@@ -71,6 +83,18 @@ class Source(ABC):
     @abstractmethod
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
         """Yield the stored fields, at most `size` entries at a time, as NumPy or Awkward arrays."""
+
+    def has_one_a_row(self, name: str) -> bool:
+        return self.columns[name].is_scalar
+
+    def no_events(self, names: Iterable[str]) -> Chunk:
+        def no_values(column: Column) -> Values:
+            values: Values = np.empty(0, object if column.dtype == "text" else column.dtype)
+            for _ in range(column.depth):
+                values = ak.unflatten(values, np.arange(0))
+            return values
+
+        return Chunk(np.arange(0), {name: no_values(self.columns[name]) for name in names})
 
     def find(self, name: str) -> str | None:
         """Return the column called `name`, or else the only one that differs in case alone."""

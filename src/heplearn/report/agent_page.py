@@ -8,6 +8,7 @@ import yaml
 
 from heplearn.control.policy import Evaluation
 from heplearn.control.training import Training
+from heplearn.metrics.binning import bin_edges
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, colour
 from heplearn.report.page import Item, write_page
@@ -41,7 +42,7 @@ def _plots(training: Training) -> Iterator[Plot]:
     lines += curve.plot(progress.kept, progress.checks[progress.kept].value, "ko", fillstyle="none", markersize=8)
     canvas.legend(curve, lines, ["while exploring", "checks, with the best actions", "kept"], "lower right")
     curve.set(xlabel="Steps", ylabel="Mean return", xlim=(0, 1.03 * progress.steps))
-    edges = canvas.bin_edges(training.test.returns, 25)
+    edges = bin_edges(training.test.returns, 25)
     canvas.steps(spread, edges, np.histogram(training.test.returns.clip(*edges[[0, -1]]), edges)[0], colour(0), True)
     spread.set(xlabel="Return", ylabel="Fresh episodes", ylim=(0, None))
     yield Plot("returns", "Return against steps", "", figure)

@@ -107,17 +107,15 @@ def colour(i: int) -> str:
     return COLOURS[i % len(COLOURS)]
 
 
-def bin_edges(values: Array, bins: int = 40) -> Array:
-    """Cover all but the far tails; whole numbers get bins of whole widths."""
-    values = values[np.isfinite(values)]
-    low, high = np.quantile(values, [0.003, 0.997], method="nearest") if len(values) else (0.0, 0.0)
-    if low == high and len(values):
-        low, high = values.min(), values.max()
-    if not (values % 1).any() and abs(high) + abs(low) < 1e9:
-        step = math.ceil((high - low + 1) / bins)
-        return np.arange(low - 0.5, high + step, step)
-    margin = 0.0 if high - low > 1e-9 * abs(high) else max(abs(high), 1e-12) / 2
-    return np.linspace(low - margin, high + margin, bins + 1)
+def ratio_panel(ax: Axes) -> Axes:
+    """Give the lower part of an axes to a panel for ratios."""
+    x, y, width, height = ax.get_position().bounds
+    ax.set_position((x, y + 0.3 * height, width, 0.7 * height))
+    ax.set_xticks([])
+    ratio = ax.figure.add_axes((x, y, width, 0.3 * height), ylim=(0.4, 1.6), yticks=[0.5, 1, 1.5])
+    ratio.axhline(1, color="black", linewidth=0.7)
+    ratio.locator_params(axis="x", nbins=4)
+    return ratio
 
 
 def shape(values: Array, weights: Array, edges: Array) -> tuple[Array, Array]:

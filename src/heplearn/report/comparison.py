@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from heplearn.arrays import Array
+from heplearn.metrics.binning import bin_edges
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot
 
@@ -25,10 +26,8 @@ def comparison_plots(columns: Mapping[str, Sequence[Series]]) -> Iterator[Plot]:
         figure, axes = canvas.panels(len(names[start : start + _PAGE]), 3, (2.7, 2.3), left=0.45, below=0.34)
         for ax, name in zip(axes, names[start:], strict=False):
             reference, *others = columns[name]
-            x, y, width, height = ax.get_position().bounds
-            ax.set_position((x, y + 0.3 * height, width, 0.7 * height))
-            ratio = figure.add_axes((x, y, width, 0.3 * height))
-            edges = canvas.bin_edges(reference.values, 25)
+            ratio = canvas.ratio_panel(ax)
+            edges = bin_edges(reference.values, 25)
             centres, (base, errors) = (edges[1:] + edges[:-1]) / 2, canvas.shape(*reference[1:], edges)
             handles, divisor = (
                 [canvas.points(ax, centres, base, errors, "black")],
@@ -44,10 +43,8 @@ def comparison_plots(columns: Mapping[str, Sequence[Series]]) -> Iterator[Plot]:
                     np.hypot(own_errors, errors * heights / divisor) / divisor,
                     tint,
                 )
-            ratio.axhline(1, color="black", linewidth=0.7)
-            ratio.set(xlim=ax.get_xlim(), ylim=(0.4, 1.6), yticks=[0.5, 1, 1.5])
-            ratio.locator_params(axis="x", nbins=4)
-            ax.set(title=canvas.short(name), xticks=[], yticks=[], ylim=(0, None))
+            ratio.set_xlim(ax.get_xlim())
+            ax.set(title=canvas.short(name), yticks=[], ylim=(0, None))
             if ax is axes[0]:
                 canvas.legend(ax, handles, [series.name for series in columns[name]])
         caption = f"Each has unit area. Lower panels show the ratio to the {reference.name}."

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from heplearn.arrays import Array, some_rows
+from heplearn.metrics.binning import bin_edges
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, short
 from heplearn.study.events import Events
@@ -45,7 +46,7 @@ def _draw_input(ax: Axes, events: Events, missing: list[float], rows: Array, col
     feature = events.features[column]
     values, w = present_values(events, rows, column, missing), events.w[rows]
     words = feature.categories
-    edges = np.arange(len(words) + 1) - 0.5 if words else canvas.bin_edges(values, 30)
+    edges = np.arange(len(words) + 1) - 0.5 if words else bin_edges(values, 30)
     groups = [events.y[rows] == k for k in range(len(events.classes))] or [np.ones(len(rows), bool)]
     shapes = np.array([canvas.shape(values[chosen], w[chosen], edges)[0] for chosen in groups])
     ax.set_title(short(feature.name))

@@ -8,6 +8,7 @@ from matplotlib.colors import LogNorm
 
 from heplearn import metrics
 from heplearn.arrays import Array
+from heplearn.metrics.binning import bin_edges
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, colour, short
 from heplearn.report.input_plots import draw_matrix
@@ -82,7 +83,7 @@ def _draw_overlay(ax: Axes, results: Results, model: ModelResult) -> None:
     edges = (
         np.linspace(0, 1, 41)
         if model.fits[0].is_bounded
-        else canvas.bin_edges(np.concatenate([test[0] for _, test in samples]))
+        else bin_edges(np.concatenate([test[0] for _, test in samples]))
     )
     lines, labels = [], []
     for name, (train, test), tint in zip(names, samples, canvas.BACKGROUND_AND_SIGNAL[-len(names) :], strict=True):
@@ -158,7 +159,7 @@ def residuals(results: Results) -> Iterator[Plot]:
         tests = {name: model.pooled("test") for name, model in results.models.items()}
         best = tests[results.best]
         truth, w = events.y[best.rows, k], events.w[best.rows]
-        edges, residual_edges = canvas.bin_edges(truth, 50), canvas.bin_edges(best.scores[:, k] - truth)
+        edges, residual_edges = bin_edges(truth, 50), bin_edges(best.scores[:, k] - truth)
         density = np.histogram2d(best.scores[:, k], truth, [edges, edges], weights=w)[0]
         if density.max() > 0:
             scatter.imshow(

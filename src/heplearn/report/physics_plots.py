@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from heplearn import metrics
+from heplearn.metrics.binning import bin_edges
 from heplearn.report import canvas, words
 from heplearn.report.canvas import Plot, colour, short
 from heplearn.report.words import Table
@@ -19,7 +20,7 @@ def calibration(results: Results) -> Iterator[Plot]:
     figure, (ax,) = canvas.panels(1, 1, (3.9, 3.2))
     lines = {}
     for i, (name, model) in enumerate(results.models.items()):
-        if model.fits[0].is_probability:
+        if model.fits[0].is_probability and not results.config.has_training_weights:
             test = model.pooled("test")
             y, w = events.y[test.rows], events.w[test.rows]
             w = w * (np.array(model.priors) / np.bincount(y, w))[y]
@@ -67,7 +68,7 @@ def sculpting(results: Results) -> Iterator[Plot | Table]:
         figure, axes = canvas.panels(len(shown), 2, (3.9, 2.4))
         for ax, (model_name, model) in zip(axes, shown.items(), strict=True):
             values, scores, w = spectator_events(results.events, model.pooled("test"), name, 0, results.config.missing)
-            edges = canvas.bin_edges(values)
+            edges = bin_edges(values)
             lines = [canvas.steps(ax, edges, canvas.shape(values, w, edges)[0], "0.4", filled=True)]
             for i, cut in enumerate(model.sculpting[name].cuts):
                 lines.append(

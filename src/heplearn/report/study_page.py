@@ -3,7 +3,16 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from heplearn.report import diagnosis_plots, image_plots, input_plots, model_plots, physics_plots, words
+from heplearn.report import (
+    analysis_plots,
+    diagnosis_plots,
+    image_plots,
+    input_plots,
+    model_plots,
+    physics_plots,
+    rejection_plots,
+    words,
+)
 from heplearn.report.page import Item, Notes, write_page
 from heplearn.study.record import config_text
 from heplearn.study.results import Results
@@ -20,6 +29,9 @@ def write_report(results: Results, folder: Path) -> None:
         "Events": _events(results),
         "Inputs": _inputs(results),
         "Performance": _performance(results),
+        "Rejection": rejection_plots.rejection(results),
+        "Regions": analysis_plots.regions(results),
+        "Variations": analysis_plots.variations(results),
         "Images": image_plots.pictures(results),
         "Sculpting": physics_plots.sculpting(results),
         "Training": _training(results),
@@ -28,7 +40,9 @@ def write_report(results: Results, folder: Path) -> None:
         "Diagnosis": diagnosis_plots.diagnosis(results),
         "Config": [words.Listing("Config", config_text(results.config))],
     }
-    write_page(folder, f"heplearn study: {title}", words.verdict(results), sections)
+    write_page(
+        folder, f"heplearn study: {title}", [*words.verdict(results), *analysis_plots.verdict(results)], sections
+    )
 
 
 def _summary(results: Results) -> Iterator[Item]:
@@ -76,10 +90,19 @@ def _training(results: Results) -> Iterator[Item]:
 
 def summary(results: Results) -> list[str | words.Table]:
     """What the terminal shows."""
-    tables = filter(None, [words.models_table(results), words.cuts_table(results)])
+    tables = filter(
+        None,
+        [
+            words.models_table(results),
+            words.cuts_table(results),
+            rejection_plots.table(results),
+            analysis_plots.yields_table(results),
+        ],
+    )
     advice = [f"{name}: {found.advice}" for name, found in results.diagnoses.items()]
     return [
         *words.verdict(results),
+        *analysis_plots.verdict(results),
         *advice,
         *tables,
         *(f"{one.title}:\n{one.text}" for one in words.selections(results)),

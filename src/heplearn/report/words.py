@@ -131,8 +131,10 @@ def models_table(results: "Results") -> Table:
                 + " and ".join(f"{share:.0%} {own}" for own, share in model.shares.items())
                 + ", whose time it includes."
             )
-    if events.whole:
-        caption += f" They treat each {results.config.level} as independent, and so may be too small."
+    if events.whole or results.config.rows:
+        caption += (
+            f" They treat each {results.config.rows or results.config.level} as independent, and so may be too small."
+        )
     if events.task == "multiclass":
         caption += " The AUC is the mean over classes of one against the rest."
     return Table("Models", header, rows, caption, results.best)
@@ -157,12 +159,14 @@ def cuts_table(results: "Results") -> Table | None:
 
 def samples_table(events: "Events") -> Table:
     rows = [
-        [name, total.label or "–", f"{total.events:,}", number(total.sum_weights_before_cut, 6), f"{total.passed:,}",
+        [name, total.label or "–", number(total.scale), f"{total.events:,}",
+         number(total.sum_weights_before_cut, 6), f"{total.passed:,}",
          f"{number(total.sum_weights, 6)} ± {number(total.sum_weights_error, 2)}", f"{total.negative:,}"]
         for name, total in events.samples.items()
     ]  # fmt: skip
-    header = ["Sample", "Label", "Events", "Yield", "Events after cut", "Yield after cut", "Negative weights"]
-    return Table("Samples", header, rows, "A yield is the sum of weight × scale.")
+    caption = "A yield is the sum of weight × scale." + " Objects are counted, not events." * (events.index is not None)
+    header = ["Sample", "Label", "Scale", "Events", "Yield", "Events after cut", "Yield after cut", "Negative weights"]
+    return Table("Samples", header, rows, caption)
 
 
 def classes_table(results: "Results") -> Table | None:
@@ -235,7 +239,7 @@ def gaps_table(results: "Results") -> Table | None:
 
 def split_in_words(results: "Results") -> str:
     config, fold = results.config, results.folds[0]
-    rows = "events" if config.level == "graph" else f"{config.level}s"
+    rows = f"rows of {config.rows}" if config.rows else "events" if config.level == "graph" else f"{config.level}s"
     sizes = f"{len(fold.train):,} training, {len(fold.validation):,} validation and {len(fold.test):,} test {rows}"
     if config.split.folds:
         return f"{config.split.folds} folds by {config.event_id} mod {config.split.folds}; the first has {sizes}"

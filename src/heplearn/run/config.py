@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from heplearn.errors import context, listing
+from heplearn.errors import context, listing, suggest
+from heplearn.run.analysis import Fit, Friends, Regions, Rejection, Variations
 from heplearn.run.layouts import Hits, Image, Particles
 from heplearn.run.yaml_file import read_yaml
 from heplearn.sections import Named, Section, Share, Text, Texts, as_list, refuse_repeats, validated
@@ -25,6 +26,23 @@ class Sample(Section):
     scale: Annotated[float, Field(gt=0)] = 1.0
     cut: Text | None = None
     hits: Hits | None = None
+    friends: Friends | None = None
+    role: Literal["simulation", "data"] | None = None
+    xsec: Annotated[float, Field(gt=0)] | None = None
+    sum_weights: Annotated[float | str, Field(union_mode="left_to_right")] | None = None
+    train_weight: Text | None = None
+
+    @property
+    def is_data(self) -> bool:
+        return self.role == "data"
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.xsec is None) != (self.sum_weights is None):
+            raise ValueError("`xsec` and `sum_weights` go together")
+        if self.is_data and (self.label or self.xsec or self.train_weight):
+            raise ValueError("data is never trained on or normalised, so it takes no `label`, `xsec` or `train_weight`")
+        return self
 
 
 class Split(Section):
@@ -92,7 +110,17 @@ class Config(Section):
     spectators: Named = {}
     event_id: Text | None = AUTO
     split: Split = Split()
-    balance: bool = True
+    balance: bool | Literal["signals"] = True
+    train_weight: Text | None = None
+    flatten: Annotated[Texts, Field(max_length=3)] = []
+    rows: Text | None = None
+    rejection: Rejection | None = None
+    lumi: Annotated[float, Field(gt=0)] | None = None
+    regions: Regions = {}
+    variations: Variations = {}
+    blind: Text | None = None
+    unblind: bool = False
+    fit: Fit | None = None
     significance: Significance = Significance()
     models: Annotated[dict[str, Any], BeforeValidator(_as_models), Field(min_length=1)] | None = None
     diagnose: bool = False
@@ -120,6 +148,48 @@ class Config(Section):
         if self.features is None and (self.image or particles):
             self.features = {}
 
+    @property
+    def simulated(self) -> list[Sample]:
+        return [sample for sample in self.samples if not sample.is_data]
+
+    @property
+    def has_data(self) -> bool:
+        return len(self.simulated) < len(self.samples)
+
+    @property
+    def is_analysis(self) -> bool:
+        return bool(self.has_data or self.regions or self.variations or self.blind or self.lumi or self.fit)
+
+    @property
+    def has_training_weights(self) -> bool:
+        given = any(sample.train_weight for sample in self.samples) or self.train_weight
+        return bool(given or self.flatten or self.balance == "signals")
+
+    def weight_of(self, sample: Sample) -> str | None:
+        return sample.weight or ("1" if sample.is_data else self.weight)
+
+    def _check_analysis(self) -> None:
+        if (self.lumi is None) == any(sample.xsec for sample in self.samples):
+            raise ValueError("`lumi` and a sample's `xsec` go together")
+        if not self.simulated:
+            raise ValueError("data is never trained on, so some sample must be without `role: data`")
+        is_plain = self.task in ("classification", "regression") and self.level == "graph"
+        wanted = self.has_data or self.regions or self.variations or self.blind or self.fit or self.has_training_weights
+        if wanted and not is_plain:
+            raise ValueError(
+                "data, regions, variations, `fit` and training weights are not for generators, nodes or edges"
+            )
+        if self.rows and (self.image or self.particles):
+            raise ValueError("`rows` is for tabular models. With `particles`, use `level: node`")
+        if self.rejection and self.task != "classification":
+            raise ValueError("`rejection` needs classes")
+        names = [sample.name for sample in self.simulated]
+        for name, variation in self.variations.items():
+            for sample in set(variation.samples or ()).difference(names):
+                raise ValueError(
+                    f"variation {name!r} names {sample!r}, which is no simulated sample. {suggest(sample, names)}"
+                )
+
     def _check_generation(self) -> None:
         if self.task != "generation":
             if self.conditions:
@@ -143,9 +213,10 @@ class Config(Section):
         refuse_repeats(given)
         for number, sample in enumerate(self.samples, 1):
             if not sample.name:
-                name = sample.label or _stem(sample.files[0])
+                name = sample.label or sample.is_data * "data" or _stem(sample.files[0])
                 sample.name = f"{name}_{number}" if name in given else name
                 given.append(sample.name)
+        self._check_analysis()
         if self.is_regression != bool(self.target):
             raise ValueError("`task: regression` and `target` go together")
         if self.is_regression and (self.label or self.signal):
@@ -154,10 +225,11 @@ class Config(Section):
             raise ValueError("`log_target` needs a `target`")
         if self.features and self.exclude:
             raise ValueError("`exclude` trims the default features, so it cannot go with `features`")
-        unlabelled = [sample.name for sample in self.samples if not sample.label]
+        unlabelled = [sample.name for sample in self.simulated if not sample.label]
         if unlabelled and self.task == "classification" and not self.label:
             raise ValueError(
                 f"sample {listing(unlabelled)} has no label. Give it `label: signal` or `label: background`, "
+                "or `role: data`; "
                 "name a column of labels (`label`, --label), or name one to predict (`target`, --target)"
             )
         return self

@@ -114,6 +114,7 @@ class Trained:
     sample_weights: dict[str, str] = field(default_factory=dict)
     layout: Layout | None = None
     hit_key: str | None = None
+    rows: str | None = None
     facts: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -216,6 +217,7 @@ _PLAIN_KEYS = (
     "sample_weights",
     "layout",
     "hit_key",
+    "rows",
     "facts",
 )
 

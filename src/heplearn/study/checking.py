@@ -14,11 +14,13 @@ from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader
 from heplearn.events.formats import open_sources
 from heplearn.events.inputs import Data
+from heplearn.events.per_object import with_rows
 from heplearn.events.select import chunks_for, event_ids, finite, passing
 from heplearn.events.source import Source
 from heplearn.metrics import Estimate
 from heplearn.metrics.shift import Shift, shift_test
 from heplearn.models.two_sample import classifier_test
+from heplearn.run.blinding import Blindfold, Blinding, blinding_of
 from heplearn.run.store import Trained, jsonable
 from heplearn.study.columns import refuse_unused_weights
 from heplearn.study.log import Log
@@ -90,12 +92,27 @@ class Check:
 
 
 def conduct_check(
-    trained: Trained, sources: Sequence[Source], against: str | None, cut: str | None, weight: str | None, log: Log
+    trained: Trained,
+    sources: Sequence[Source],
+    against: str | None,
+    cut: str | None,
+    weight: str | None,
+    unblind: bool,
+    log: Log,
 ) -> Check:
     if "weight" not in trained.arrays:
         raise InputError("this run keeps no labelled events to check against.")
-    rows = np.flatnonzero(_chosen(trained, against) & _in_region(trained, cut))
-    stored = trained.arrays
+    stored, blinding = trained.arrays, None if unblind else blinding_of(trained)
+    if blinding and not stored["visible"].any():
+        raise InputError(
+            "the run is blind everywhere. Give its study a control region; for simulation, pass --unblind."
+        )
+    if blinding:
+        log.note("The run is blind, so only the events that it may show are compared, on both sides.")
+    rows = np.flatnonzero(
+        _chosen(trained, against) & _in_region(trained, cut) & (stored["visible"] if blinding else True)
+    )
+    sources = with_rows(sources, trained.rows)
     x, ids = stored["reference"][rows], stored["ids"][rows] if trained.folds else None
     model = trained.model(None)
     given = stored["scores"][rows] if "scores" in stored else model.score(x[:, : model.inputs], ids)
@@ -108,7 +125,9 @@ def conduct_check(
     _require_enough(reference, "the run's reference events")
     log.begin("Reading")
     weights = {list(trained.sample_weights.values())[k] for k in np.unique(stored["sample"][rows])}
-    new = _some_events(trained, sources, cut, weight or _study_weight(weights, sources, trained, log))
+    new = _some_events(
+        trained, _selected(trained, sources, cut, weight or _study_weight(weights, sources, trained, log), blinding)
+    )
     _require_enough(new, "the new events")
     log.begin("Comparing")
     features = {
@@ -155,20 +174,28 @@ def _in_region(trained: Trained, cut: str | None) -> Array:
     """Apply a cut to the reference events, which have only their features and spectators."""
     if not cut:
         return np.ones(len(trained.arrays["weight"]), bool)
+    return _passes(cut, _reference_columns(trained))
+
+
+def _reference_columns(trained: Trained) -> dict[str, Array]:
     spectators = {name: trained.arrays[f"spectator{i}"] for i, name in enumerate(trained.spectators)}
-    return _passes(cut, _named(trained, trained.arrays["reference"]) | spectators)
+    return _named(trained, trained.arrays["reference"]) | spectators
 
 
-def _passes(cut: str, columns: dict[str, Array]) -> Array:
+def _region(cut: str, columns: dict[str, Array]) -> Expression:
     (source,) = open_sources(columns)
     try:
-        region = Expression(cut, source, "cut")
+        return Expression(cut, source, "cut")
     except InputError as error:
         raise InputError(
             f"{str(error).partition(': ')[2]} The cut must hold for the run's events too, so it can use "
             "only the names of features and spectators."
         ) from None
-    return np.concatenate([region.passes(chunk) for chunk in chunks_for(source, [region])])
+
+
+def _passes(cut: str, columns: dict[str, Array]) -> Array:
+    region = _region(cut, columns)
+    return np.concatenate([region.passes(chunk) for chunk in chunks_for(region.source, [region])])
 
 
 def _named(trained: Trained, x: Array) -> dict[str, Array]:
@@ -189,10 +216,10 @@ def _study_weight(weights: set[str], sources: Sequence[Source], trained: Trained
     return "1"
 
 
-def _some_events(trained: Trained, sources: Sequence[Source], cut: str | None, weight: str) -> Side:
+def _some_events(trained: Trained, selected: Iterator[tuple[Data, Array, Array]]) -> Side:
     """Return the selected events, or a random choice of them if they are many."""
     rng, held, model, luck_needed = np.random.default_rng(0), list[Array](), trained.model(None), 1.0
-    for data, w, ids in _selected(trained, sources, cut, weight):
+    for data, w, ids in selected:
         luck = rng.random(len(w))
         rows = np.flatnonzero((luck <= luck_needed) & (w != 0))
         data = data[rows]
@@ -208,9 +235,10 @@ def _some_events(trained: Trained, sources: Sequence[Source], cut: str | None, w
 
 
 def _selected(
-    trained: Trained, sources: Sequence[Source], cut: str | None, weight: str
+    trained: Trained, sources: Sequence[Source], cut: str | None, weight: str, blinding: Blinding | None
 ) -> Iterator[tuple[Data, Array, Array]]:
     inputs = trained.features[: max(trained.model(None).inputs, trained.keyed)]
+    in_cut = _region(cut, _reference_columns(trained)).columns if cut else []
     for source in sources:
         features = FeatureReader(inputs, source, trained.missing, layout=trained.layout)
         weigh, study_cut = (
@@ -219,14 +247,13 @@ def _selected(
         )
         event_id = Expression(str(trained.event_id), source, "event id") if trained.folds else None
         named = {
-            name: Expression(text, source, "spectator")
-            for name, text in trained.spectators.items()
-            if cut and name in cut
+            name: Expression(text, source, "spectator") for name, text in trained.spectators.items() if name in in_cut
         }
+        blindfold = blinding and Blindfold(blinding, source, trained)
         for chunk in chunks_for(
-            source, [*features.expressions, weigh, study_cut, event_id, *named.values()], features.chunk_size
+            source, [*features.expressions, weigh, study_cut, event_id, blindfold, *named.values()], features.chunk_size
         ):
-            chunk = chunk[passing(chunk, [study_cut])]
+            chunk = chunk[passing(chunk, [study_cut, blindfold])]
             data = features.read(chunk)
             if cut:
                 rows = np.flatnonzero(

@@ -1,43 +1,18 @@
-"""What a column's name and type say about it: an event id, a weight, simulation truth, or a feature."""
+"""Finds the event id, forgotten weights and the default features among a study's columns."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from heplearn.errors import InputError, listing
+from heplearn.events.names import event_id_rank, is_bookkeeping, is_correction, is_truth, is_weight
 from heplearn.events.source import Source
 
-_EVENT_IDS = ("event", "eventnumber", "eventid", "eventno", "eventnum", "evt", "evtnum", "evtnumber", "evtid")
-_BOOKKEEPING = re.compile(
-    r"(random)?(run|subrun|lumi(nosity)?(block|section)?|ls|entry|row|index|idx|id|fold|bunchcrossing|bcid|dsid|"
-    r"channelnumber|(sample|dataset|process)id)(number|no|num|id)?|unnamed\d+|indexlevel\d+"
-)
-_TRUTH_WORDS = {"gen", "generator", "truth", "true", "trueid", "mc", "lhe", "bkgcat", "flavour"}
-_TRUTH_START = re.compile(r"gen(?!der|us|eral|re)|truth|mc|lhe")
 _SIDES = ("signal", "background", "source", "reference")
-_CORRECTION_WORDS = {"sf", "scalefactor", "xsec", "xsection", "crosssection", "kfactor"}
-
-
-def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
-def _words(name: str) -> set[str]:
-    """Split at underscores, digits and capitals; a pair of neighbours counts as a word too."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-    return {*words, *map(str.__add__, words, words[1:])}
-
-
-def is_weight(name: str) -> bool:
-    words = _words(name)
-    is_named = bool(re.search("weight(?!ed)", name.lower())) or bool(words & {"wgt", "wght", "evtw", "eventw"})
-    return is_named or name in ("w", "wt", "sw")
 
 
 def find_event_id(sources: Sequence[Source]) -> str | None:
     """Return the integer column that all sources have and that is plainly the event number."""
-    named = [name for name in sources[0].columns if _letters(name) in _EVENT_IDS]
-    for name in sorted(named, key=lambda name: _EVENT_IDS.index(_letters(name))):
+    for _, name in sorted((rank, name) for name in sources[0].columns if (rank := event_id_rank(name)) is not None):
         if all((found := source.find(name)) and source.columns[found].is_integer for source in sources):
             return name
     return None
@@ -77,14 +52,15 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def _reason_against(name: str, sources: Sequence[Source], exclude: Sequence[str]) -> str | None:
-    columns = [source.columns.get(source.find(name) or "") for source in sources]
+    found = [source.find(name) for source in sources]
     reasons = {
         "excluded by the config": _matches(name, exclude),
-        "looks like a weight": is_weight(name) or bool(_words(name) & _CORRECTION_WORDS),
-        "looks like simulation truth": bool(_words(name) & _TRUTH_WORDS or _TRUTH_START.match(name.lower())),
-        "looks like an id or a row number": _letters(name) in _EVENT_IDS
-        or bool(_BOOKKEEPING.fullmatch(_letters(name))),
-        "not in every file": None in columns,
-        "not one number or text an event": not all(column.is_scalar for column in columns if column),
+        "looks like a weight": is_weight(name) or is_correction(name),
+        "looks like simulation truth": is_truth(name),
+        "looks like an id or a row number": is_bookkeeping(name),
+        "not in every file": None in found,
+        sources[0].not_one_a_row: not all(
+            source.has_one_a_row(own) for source, own in zip(sources, found, strict=True) if own
+        ),
     }
     return next((reason for reason, holds in reasons.items() if holds), None)

@@ -1,6 +1,7 @@
 """A study from start to end."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,17 +9,20 @@ from heplearn.errors import InputError, listing
 from heplearn.parallel import return_free_memory, run_jobs
 from heplearn.run.config import Config
 from heplearn.study import inputs
+from heplearn.study.analysis import Analyst
 from heplearn.study.diagnosis import Diagnosis, diagnose
 from heplearn.study.dividing import divide
 from heplearn.study.elements import by_element
 from heplearn.study.evaluation import choose, evaluate
-from heplearn.study.events import Events
+from heplearn.study.events import Events, FileRead
 from heplearn.study.figures import figures, pooled
 from heplearn.study.fitting import MOST_EVENTS_AT_ONCE, Fit, Fitter
-from heplearn.study.loading import load_events
+from heplearn.study.loading import read_events
 from heplearn.study.log import Log
+from heplearn.study.opening import open_study
 from heplearn.study.pictures import take_pictures
 from heplearn.study.plans import make_plans, refuse_unfit
+from heplearn.study.rejection import rejected_classes
 from heplearn.study.results import Results
 from heplearn.study.tuning import Journal
 
@@ -28,13 +32,17 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     if config.task == "exploration":
         raise InputError("to explore events, use `heplearn explore`.")
     plans = make_plans(config)
-    events, folds, place = divide(load_events(config, folder, log), config, log)
+    opened = open_study(config, folder, log)
+    events, folds, place = divide(read_events(config, opened, log), config, log)
     if config.level != "graph":
         events, folds, place = by_element(events, folds, place, config)
     refuse_unfit(plans, events)
     _refuse_clashing_names(events, list(plans), config)
     masses = {plan.decorrelate for plan in plans.values()}.difference(config.features or ())
     events = events.with_extra({name: text for name, text in config.spectators.items() if name in masses})
+    analyst = Analyst(config, opened, events, list(plans), log) if config.is_analysis else None
+    rejected_classes(events, config)
+    events.files.extend(FileRead.of(name, one) for name, own in opened.friends.items() for one in own)
     inputs.warn_of_few_events(events, folds, log)
     return_free_memory()
     gaps = inputs.count_gaps(events, config.missing, log)
@@ -61,10 +69,14 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     importance = {} if fits[best][0].network else inputs.permutation_importance(events, fits[best], config.seed)
     nets = {name: own[0] for name, own in fits.items() if config.image}
     pictures = {name: take_pictures(events, fit, fit.network) for name, fit in nets.items() if fit.network}
-    return Results(
+    results = Results(
         config, events, folds, place, models, best, choices, chosen_figures, importance, correlations, gaps,
         cancellation, diagnoses, inputs.score_grid(events, fits, config.missing), pictures, log,
     )  # fmt: skip
+    if not analyst:
+        return results
+    model = (config.fit and config.fit.model) or best
+    return replace(results, analysis=analyst.analyse(results.scoring(), model, models[model].pooled("test"), folds))
 
 
 def _diagnoses(fitter: Fitter, fits: dict[str, list[Fit]], config: Config, log: Log) -> dict[str, Diagnosis]:
@@ -90,7 +102,11 @@ def _refuse_clashing_names(events: Events, models: list[str], config: Config) ->
         *events.spectators,
         "fold" if config.split.folds else "part",
     ]
-    names += (events.outputs("target") if events.targets else ["label"]) + ["id"] * (events.ids is not None)
+    names += (
+        (events.outputs("target") if events.targets else ["label"])
+        + ["id"] * (events.ids is not None)
+        + ["index"] * bool(config.rows)
+    )
     names += [column for model in models for column in events.outputs(model)]
     if clashes := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(

@@ -102,7 +102,11 @@ def _folds(events: Events, config: Config) -> tuple[list[Fold], np.ndarray]:
         place = splits.fold_numbers(ids, split.folds)
     else:
         assert split.test is not None
-        keys = ids if ids is not None else splits.separate_common_rows(splits.row_keys(events.x), used)
+        keys = (
+            events.keys
+            if ids is not None or config.rows
+            else splits.separate_common_rows(splits.row_keys(events.x), used)
+        )
         shares = [1 - split.validation - split.test, split.validation, split.test]
         place = splits.stratified_parts(keys, strata, shares, used, config.seed)
         parts = [place]

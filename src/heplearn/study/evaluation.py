@@ -16,6 +16,7 @@ from heplearn.study import overtraining, sculpting
 from heplearn.study.events import Events
 from heplearn.study.figures import averaged, figures, pooled, shortfall
 from heplearn.study.fitting import Fit
+from heplearn.study.rejection import rejections
 from heplearn.study.results import ModelResult
 from heplearn.study.working_point import signal_samples, working_point
 
@@ -31,7 +32,7 @@ def evaluate(name: str, fits: list[Fit], events: Events, config: Config) -> Mode
         "validation": of(pooled([fit.validation for fit in fits])),
         "test": of(test),
     }
-    samples = signal_samples(events) if events.task == "binary" and not events.whole else {}
+    samples = signal_samples(events) if events.task == "binary" and not (events.whole or config.rows) else {}
     points = {sample: working_point(events, fits, number, config.significance) for sample, number in samples.items()}
     weights = [fit.model.weights_ / fit.model.weights_.sum() for fit in fits if isinstance(fit.model, Blend)]
     members = map(str, config.models[name]["members"] or ("mlp", "trees")) if weights else ()
@@ -49,9 +50,9 @@ def evaluate(name: str, fits: list[Fit], events: Events, config: Config) -> Mode
     }
     return ModelResult(
         config.models[name]["type"], fits, parts, overtraining.assess(events, fits, config.seed), points,
-        sculpting.measure(events, test, config.missing) if samples else {},
+        sculpting.measure(events, test, config.missing) if events.task == "binary" and not events.whole else {},
         dict(zip(members, np.mean(weights, axis=0).tolist(), strict=True)) if weights else {}, selections,
-        _coefficients(fits, names),
+        _coefficients(fits, names), rejections(events, test, config),
     )  # fmt: skip
 
 

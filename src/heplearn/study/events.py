@@ -8,6 +8,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.events.inputs import Data, Feature, Objects
+from heplearn.events.source import Source
 
 if TYPE_CHECKING:
     from heplearn.models.problem import Task
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Yield:
-    """A sample's events and summed weights, before and after the cut."""
+    """A sample's events and summed weights, before and after the cut. `scale` is the factor on its weights."""
 
     label: str | None
     events: int = 0
@@ -24,6 +25,7 @@ class Yield:
     sum_weights: float = 0.0
     sum_weights_error: float = 0.0
     negative: int = 0
+    scale: float = 1.0
 
 
 @dataclass
@@ -32,7 +34,12 @@ class FileRead:
     name: str
     path: str | None
     bytes: int | None
-    entries: int = 0
+    entries: int | None = None
+
+    @classmethod
+    def of(cls, sample: str, source: Source) -> "FileRead":
+        place, size = (str(source.path.resolve()), source.path.stat().st_size) if source.path else (None, None)
+        return cls(sample, source.name, place, size)
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,8 @@ class Events:
     `y` numbers `classes`, with signal as 1 if there are two, or has a column for each of `targets`.
     `sample` and `file` number `samples` and `files`. After the features, `x` holds the `extra` inputs.
     In a task on nodes or edges, `elements` has their classes and `y`; the rows then become those, and `whole`
-    has the events.
+    has the events. `kinds` has the labels as given, before any were merged into signal and background, and each row's.
+    If the rows are objects, `index` is their place in their event.
     """
 
     features: list[Feature]
@@ -62,6 +70,10 @@ class Events:
     objects: Objects | None = None
     elements: tuple[list[str], Array] | None = None
     whole: "Events | None" = None
+    kinds: tuple[list[str], Array] | None = None
+    index: Array | None = None
+    train_w: Array | None = None
+    flattened: Array | None = None
 
     def __len__(self) -> int:
         return len(self.w)
@@ -82,6 +94,11 @@ class Events:
         return Data((self.whole or self).x, self.objects)
 
     @property
+    def keys(self) -> Array:
+        """A number for each row that rows of one event share."""
+        return place_keys(self.file, self.entry) if self.ids is None else self.ids
+
+    @property
     def inputs(self) -> list[Feature]:
         return [*self.features, *self.extra]
 
@@ -97,3 +114,7 @@ class Events:
         return (
             replace(self, features=[self.features[i] for i in kept], x=self.x.take(kept, axis=1)) if columns else self
         )
+
+
+def place_keys(file: Array | int, entry: Array) -> Array:
+    return np.asarray(file, np.uint64) << np.uint64(40) | entry.astype(np.uint64)

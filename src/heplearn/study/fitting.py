@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from heplearn.arrays import Array
+from heplearn.arrays import Array, some_rows
 from heplearn.errors import InputError, context
 from heplearn.events.inputs import Data, is_missing
 from heplearn.events.splits import Fold, stratified_parts
@@ -26,6 +26,7 @@ from heplearn.run.config import Config
 from heplearn.study.events import Events
 from heplearn.study.log import Log
 from heplearn.study.plans import Plan
+from heplearn.study.training_weights import training_weights
 from heplearn.study.tuning import Journal, Tuned, Tuner
 
 MOST_TRAINING_SCORES = 100_000
@@ -113,21 +114,27 @@ class Fitter:
         return int(np.random.SeedSequence([self._config.seed, k]).generate_state(1)[0] >> 1)
 
     def pose(self, k: int) -> Problem:
-        fold, w = self._folds[k], self._events.w
-        problem, cancellation = self._problem(k, fold.train, w[fold.train], w[fold.validation])
+        problem, cancellation = self._problem(k, self._folds[k].train, self._weights(k))
         if cancellation:
             self.cancellations[k] = cancellation
         return problem
 
-    def _problem(self, k: int, rows: Array, w: Array, validation_w: Array) -> tuple[Problem, Cancellation | None]:
+    def _weights(self, k: int) -> Array:
+        return training_weights(self._events, self._folds[k].train, self._config)
+
+    def _problem(self, k: int, rows: Array, w: Array) -> tuple[Problem, Cancellation | None]:
         events = self._events
 
-        def part(rows: Array, w: Array) -> Part:
-            return Part(self._table, rows, np.log(events.y[rows]) if self._config.log_target else events.y[rows], w)
+        def part(rows: Array) -> Part:
+            rows = rows if w is events.w else rows[w[rows] != 0]
+            y = events.y[rows]
+            if not len(y) or (events.classes and not np.bincount(y, minlength=len(events.classes)).all()):
+                raise InputError("a class has no events with a training weight. Check `train_weight`.")
+            return Part(self._table, rows, np.log(y) if self._config.log_target else y, w[rows])
 
         problem, cancellation = pose(
-            events.task, len(events.outputs()), part(rows, w), part(self._folds[k].validation, validation_w),
-            balance=self._config.balance, seed=self._seed(k),
+            events.task, len(events.outputs()), part(rows), part(self._folds[k].validation),
+            balance=bool(self._config.balance), seed=self._seed(k),
         )  # fmt: skip
         # In float32, the overall size of the weights cannot reach a result through their last digits.
         assert problem.validation is not None
@@ -143,7 +150,7 @@ class Fitter:
                 learnt = (self._learn_decorrelated if plan.decorrelate else self._learn)(plan, k, problem)
         seconds = time.perf_counter() - start + sum(self._fits[member, k].seconds for member in plan.members)
         most = MOST_TRAINING_SCORES if len(self._folds) > 1 else len(fold.train)
-        parts = problem.train.sample(most).rows, fold.validation, fold.test
+        parts = some_rows(fold.train, most), fold.validation, fold.test
         train, validation, test = scored = [Scored(rows, learnt.scorer(self._events.x, rows)) for rows in parts]
         if not all(np.isfinite(one.scores).all() for one in scored):
             raise InputError(f"model {name!r} gave scores that are not finite. Check its options.")
@@ -203,10 +210,10 @@ class Fitter:
         rows, signal = rows[has_mass[rows]], train.rows[(train.y == 1) & has_mass[train.rows]]
         if not min(events.w[rows].sum(), events.w[signal].sum()) > 0:
             raise InputError(f"too few events have a value of {plan.decorrelate!r} to decorrelate from it.")
-        w, seen = events.w.copy(), np.append(train.rows, validation)
+        w, seen = self._weights(k).copy(), np.append(train.rows, validation)
         seen = seen[has_mass[seen]]
         w[seen] *= overlap_factors(masses[seen], events.y[seen], w[seen])
-        learnt = self._learn(plan, k, self._problem(k, rest, w[rest], w[validation])[0])
+        learnt = self._learn(plan, k, self._problem(k, rest, w)[0])
         assert learnt.model is not None
         x = inputs(max(column + 1, len(events.features)))
         margin = learnt.model.learnt_(self._encoding.program(x.take(range(len(events.features)))))

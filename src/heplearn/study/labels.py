@@ -17,8 +17,8 @@ _BACKGROUND = ("background", "bkg", "bg", "b", "0", "-1", "false", "no")
 class Labels:
     """Numbers labels as they are met, whether text or numbers."""
 
-    def __init__(self) -> None:
-        self._vocabulary = Vocabulary([], can_grow=True)
+    def __init__(self, known: Sequence[str] = ()) -> None:
+        self._vocabulary = Vocabulary(list(known), can_grow=True)
 
     def encode(self, values: Array) -> Array:
         """Return a code for each label; NaN where there is none."""
@@ -33,6 +33,9 @@ class Labels:
                 f"it has over {MOST_CATEGORIES} different values, too many for classes. "
                 "To predict a number, give it as `target` (--target)."
             )
+
+    def kinds(self, codes: Array) -> tuple[list[str], Array]:
+        return list(self._vocabulary.words), codes
 
     def classes(
         self, codes: Array, w: Array, signal: Sequence[str] | None, cuts: str, log: Log

@@ -1,160 +1,52 @@
-"""Opens a config's samples, settles what it left open, and reads the selected events."""
+"""Reads the selected events of a study."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from heplearn.arrays import Array
-from heplearn.errors import InputError, context, listing
+from heplearn.errors import InputError, listing
 from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader, Vocabulary, settle_categories
-from heplearn.events.formats import open_sources
 from heplearn.events.graphs import Graphs
-from heplearn.events.inputs import Data, Feature
-from heplearn.events.joined import join_hits
-from heplearn.events.objects import GraphReader, ImageReader, summary_names
+from heplearn.events.inputs import Data
+from heplearn.events.objects import GraphReader
+from heplearn.events.per_object import ObjectChunk
 from heplearn.events.select import chunks_for, concatenate, event_ids, finite, passing
 from heplearn.events.source import Chunk, Source
-from heplearn.run.config import AUTO, Config, Sample
-from heplearn.study import columns
+from heplearn.run.config import Config
 from heplearn.study.events import Events, FileRead, Yield
 from heplearn.study.labels import Labels
 from heplearn.study.log import Log
+from heplearn.study.opening import Bound, Opened, open_study
 
 
-class _Bound:
-    """The expressions of one sample, other than features, bound to one of its sources."""
-
-    def __init__(self, config: Config, sample: Sample, source: Source) -> None:
-        def bind(text: str | None, role: str) -> Expression | None:
-            return Expression(text, source, role) if text else None
-
-        self.sample, self.source = sample, source
-        self.cuts = [bind(config.cut, "cut"), bind(sample.cut, "cut")]
-        self.weight = Expression(sample.weight or config.weight or "1", source, "weight")
-        self.label = (
-            None if (sample.label and config.level == "graph") or config.is_regression else bind(config.label, "label")
-        )
-        self.event_id = bind(config.event_id, "event id")
-        self.targets = [Expression(text, source, "target") for text in (config.target or {}).values()]
-        self.spectators = {name: Expression(text, source, "spectator") for name, text in config.spectators.items()}
-
-    @property
-    def roles(self) -> list[Expression]:
-        """The expressions whose columns are not default features."""
-        return list(filter(None, [self.label, *self.targets, self.event_id, *self.spectators.values(), self.weight]))
+def load_events(config: Config, folder: Path, log: Log, blindfold: Callable[[Source], Any] | None = None) -> Events:
+    """Events that fail the cut which `blindfold` makes are not even counted."""
+    return read_events(config, open_study(config, folder, log), log, blindfold)
 
 
-def load_events(config: Config, folder: Path, log: Log) -> Events:
-    """Read the events. The config's `event_id` is settled, and its paths are made absolute."""
-    opened = [(sample, _open(sample, folder)) for sample in config.samples]
-    sources = [source for _, own in opened for source in own]
-    _refuse_double_counting(opened)
-    if config.event_id == AUTO:
-        config.event_id = columns.find_event_id(sources)
-        if config.event_id:
-            log.note(f"Column {config.event_id!r} is the event id; `event_id: null` turns that off.")
-    _settle_image(config, sources)
-    bound = [_Bound(config, sample, source) for sample, own in opened for source in own]
-    features = _features(config, bound, log)
-    features += [Feature(name, "", is_summary=True) for name in (summary_names(config.layout) if config.layout else ())]
-    for sample, own in opened:
-        sample.files = [_resolved(source) for source in own]
-    return _Collector(config, features, bound).read(log)
-
-
-def _open(sample: Sample, folder: Path) -> list[Source]:
-    with context(f"sample {sample.name!r}"):
-        sources = open_sources(sample.files, sample.tree, folder)
-        if not sample.hits:
-            return sources
-        hits = open_sources(sample.hits.files, None, folder)
-        sample.hits.files = [_resolved(source) for source in hits]
-        return join_hits(sources, hits, sample.hits.key)
-
-
-def _settle_image(config: Config, sources: Sequence[Source]) -> None:
-    """Write out patterns of pixel columns, and find the range of hits if none is given."""
-    image = config.image
-    if image and image.columns:
-        roles = {config.label, *(config.target or {}).values(), config.weight, config.event_id}
-        pixels = [name for name in sources[0].columns if name not in roles]
-        found = ([name for name in pixels if fnmatchcase(name, pattern)] or [pattern] for pattern in image.columns)
-        image.columns = [name for own in found for name in own]
-    if image and image.bins and not image.range:
-        low, high = np.full(2, np.inf), np.full(2, -np.inf)
-        for source in sources:
-            reader = ImageReader(config.layout or {}, source)
-            for chunk in chunks_for(source, reader.expressions[:2]):
-                positions = np.array(reader.positions(chunk)[0][::-1], float)
-                low, high = (
-                    np.minimum(low, positions.min(axis=1, initial=np.inf)),
-                    np.maximum(high, positions.max(axis=1, initial=-np.inf)),
-                )
-        if not (low < high).all():
-            raise InputError("the hits of the image have no spread in `x` or `y`. Give a `range`.")
-        image.range = (low[0].item(), high[0].item()), (low[1].item(), high[1].item())
-
-
-def _resolved(source: Source) -> str:
-    return ":".join(filter(None, [str(source.path.resolve()), source.table])) if source.path else source.name
-
-
-def _refuse_double_counting(opened: Sequence[tuple[Sample, list[Source]]]) -> None:
-    owners: dict[tuple[str | None, ...], str] = {}
-    for sample, sources in opened:
-        for source in (source for source in sources if source.path):
-            key = _resolved(source), sample.cut, sample.weight
-            if key in owners:
-                raise InputError(
-                    f"{source.name} is listed twice, in {listing(dict.fromkeys([owners[key], sample.name]))}, "
-                    "so its events would count twice. Remove one, or give the samples different cuts."
-                )
-            owners[key] = sample.name
-
-
-def _features(config: Config, bound: Sequence[_Bound], log: Log) -> list[Feature]:
-    used = {
-        name: f"the {item.role}" if item.role != "spectator" else "a spectator"
-        for one in bound
-        for item in reversed(one.roles)
-        for name in item.columns
-    }
-    named = config.features or {}
-    conditions = [Expression(text, one.source, "condition") for one in bound for text in config.conditions.values()]
-    used |= {name: "a condition" for item in conditions for name in item.columns}
-    for one in bound:
-        explicit = [Expression(text, one.source, "feature") for text in named.values()]
-        for item in filter(None, [one.label, *one.targets]):
-            if any(feature.text.strip() == item.text.strip() for feature in explicit):
-                raise InputError(f"the {item.role} {item.text!r} is among the features. Remove it from them.")
-        if not (one.sample.weight or config.weight):
-            chosen = {name: "a feature" for item in explicit for name in item.columns}
-            columns.refuse_unused_weights(one.sample.name, [one.source], used | chosen)
-    if config.features is None:
-        names, omitted = columns.default_features([one.source for one in bound], used, config.exclude)
-        for reason, left_out in omitted.items():
-            log.omit(left_out, reason)
-        named = {name: name for name in names}
-    return [
-        Feature(name, text, is_column=bool(bound[0].source.find(text)))
-        for name, text in (config.conditions | named).items()
-    ]
+def read_events(config: Config, opened: Opened, log: Log, blindfold: Callable[[Source], Any] | None = None) -> Events:
+    return _Collector(config, opened, blindfold).read(log)
 
 
 class _Collector:
     """Gathers the selected events of every source, chunk by chunk."""
 
-    def __init__(self, config: Config, features: list[Feature], bound: Sequence[_Bound]) -> None:
-        self._config, self._features, self._bound = config, features, bound
+    def __init__(self, config: Config, opened: Opened, blindfold: Callable[[Source], Any] | None) -> None:
+        self._config, self._features, self._bound, self._blindfold = (
+            config,
+            opened.features,
+            opened.simulation,
+            blindfold,
+        )
         self._labels = Labels()
         self._vocabularies: dict[str, Vocabulary] = {}
         self._pieces: dict[Any, list[Array]] = defaultdict(list)
-        self._samples = {sample.name: Yield(sample.label) for sample in config.samples}
+        self._samples = {sample.name: Yield(sample.label) for sample in config.simulated}
         self._files: list[FileRead] = []
         self._objects: list[Any] = []
 
@@ -165,19 +57,21 @@ class _Collector:
             log.advance()
         return self._events(log)
 
-    def _read_source(self, one: _Bound) -> None:
-        path, total = one.source.path, self._samples[one.sample.name]
-        place, size = (str(path.resolve()), path.stat().st_size) if path else (None, None)
-        file = FileRead(one.sample.name, one.source.name, place, size)
+    def _read_source(self, one: Bound) -> None:
+        total, file = self._samples[one.sample.name], FileRead.of(one.sample.name, one.source)
+        total.scale, file.entries, blindfold = one.scale, 0, self._blindfold and self._blindfold(one.source)
         self._files.append(file)
         reader = FeatureReader(
             self._features, one.source, self._config.missing, self._vocabularies, self._config.layout
         )
-        for chunk in chunks_for(one.source, [*reader.expressions, *one.roles, *one.cuts], reader.chunk_size):
+        for chunk in chunks_for(
+            one.source, [*reader.expressions, *one.roles, *one.cuts, *one.flattened, blindfold], reader.chunk_size
+        ):
+            chunk = chunk[blindfold.passes(chunk)] if blindfold else chunk
             weights = one.weight.numbers(chunk).astype(np.float64)
-            file.entries += len(chunk)
+            file.entries += len(chunk.events)
             total.events += len(chunk)
-            total.sum_weights_before_cut += float(weights[np.isfinite(weights)].sum()) * one.sample.scale
+            total.sum_weights_before_cut += float(weights[np.isfinite(weights)].sum()) * one.scale
             keep = passing(chunk, one.cuts)
             selected = chunk if keep.all() else chunk[keep]
             data = reader.read(selected)
@@ -185,7 +79,7 @@ class _Collector:
             arrays: dict[Any, Array] = {
                 "x": data.x,
                 "y": self._truth(one, chunk, keep, reader, data),
-                "w": finite(one.weight, selected) * one.sample.scale,
+                "w": finite(one.weight, selected) * one.scale,
                 "sample": np.full(
                     len(selected), list(self._samples).index(one.sample.name), np.min_scalar_type(len(self._samples))
                 ),
@@ -193,11 +87,16 @@ class _Collector:
                 "entry": selected.entries,
             }
             arrays |= {"ids": event_ids(one.event_id, selected)} if one.event_id else {}
+            arrays |= {"index": selected.places} if isinstance(selected, ObjectChunk) else {}
+            if self._config.has_training_weights:
+                arrays["train_w"] = finite(one.train_weight, selected) if one.train_weight else arrays["w"]
+                flattened = [item.numbers(selected, self._config.missing) for item in one.flattened]
+                arrays["flattened"] = np.array(flattened, np.float32).reshape(len(flattened), len(selected)).T
             arrays |= {(name,): item.scalars(selected) for name, item in one.spectators.items()}
             for key, values in arrays.items():
                 self._pieces[key].append(values)
 
-    def _truth(self, one: _Bound, chunk: Chunk, keep: Array, reader: FeatureReader, data: Data) -> Array:
+    def _truth(self, one: Bound, chunk: Chunk, keep: Array, reader: FeatureReader, data: Data) -> Array:
         config = self._config
         if config.level == "graph":
             return (
@@ -219,14 +118,14 @@ class _Collector:
             self._labels.check_count()
         return codes.astype(np.int16)
 
-    def _targets(self, one: _Bound, chunk: Chunk) -> Array:
+    def _targets(self, one: Bound, chunk: Chunk) -> Array:
         targets = [finite(target, chunk, self._config.missing) for target in one.targets]
         for target, values in zip(one.targets, targets, strict=True):
             if self._config.log_target:
                 target.refuse(values <= 0, chunk, values, "`log_target` needs positive targets: cut that event.")
         return np.column_stack(targets) if targets else np.empty((len(chunk), 0))
 
-    def _label_codes(self, one: _Bound, chunk: Chunk, keep: Array) -> Array:
+    def _label_codes(self, one: Bound, chunk: Chunk, keep: Array) -> Array:
         """Labels are read before the cut, so that a class which it removes can be named."""
         if one.label is None:
             return np.full(keep.sum(), self._labels.encode(np.array([one.sample.label], object))[0], np.int16)
@@ -248,6 +147,7 @@ class _Collector:
             )
         objects = type(self._objects[0]).join(self._objects) if self._objects else None
         each_w = w if config.level == "graph" or objects is None else np.repeat(w, objects.counts(config.level))
+        kinds = self._labels.kinds(y) if config.task == "classification" and config.level == "graph" else None
         classes, y = (
             self._labels.classes(y, each_w, config.signal, cuts, log) if config.task == "classification" else ([], y)
         )
@@ -269,6 +169,7 @@ class _Collector:
             self._features, classes, targets, self._samples, self._files, x, y, w,
             joined["sample"], joined["file"], joined["entry"], joined.get("ids"),
             {name: joined[name,] for name in config.spectators}, objects=objects, elements=elements,
+            kinds=kinds, index=joined.get("index"), train_w=joined.get("train_w"), flattened=joined.get("flattened"),
         )  # fmt: skip
 
 

@@ -134,7 +134,9 @@ def refuse_unfit(plans: dict[str, Plan], events: Events) -> None:
     """Stop, before any training, if a model cannot do what these events need."""
     for name, plan in plans.items():
         with context(f"model {name!r}"):
-            if not weight_argument(plan.estimator) and np.ptp(events.w[events.w != 0]) > 0:
+            if not weight_argument(plan.estimator) and (
+                events.train_w is not None or np.ptp(events.w[events.w != 0]) > 0
+            ):
                 raise InputError(
                     f"{plan.kind} takes no sample weights, and these events have weights, so it would learn "
                     "the wrong distributions. Use another estimator, or `weight: 1`."

@@ -10,6 +10,7 @@ import yaml
 from heplearn.run.config import Config
 from heplearn.run.provenance import write_provenance
 from heplearn.run.store import jsonable
+from heplearn.study.fit_inputs import write_fit_inputs
 
 
 def config_text(config: Config) -> str:
@@ -38,3 +39,5 @@ def write_run(results: Any, folder: Path) -> None:
             results.score_table(), folder / "scores.parquet", use_dictionary=["sample", "file", "part", "label"]
         )
     write_provenance(folder, [asdict(file) for file in results.events.files])
+    if analysis := getattr(results, "analysis", None):
+        write_fit_inputs(analysis, folder)

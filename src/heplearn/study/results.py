@@ -1,6 +1,6 @@
 """All that a study found, and its forms as metrics, a table of scores and trained models."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +23,9 @@ from heplearn.study.log import Log
 from heplearn.study.overtraining import Overtraining
 from heplearn.study.pictures import Pictures
 from heplearn.study.reference import reference_arrays
+from heplearn.study.rejection import Rejections
 from heplearn.study.sculpting import Sculpting
+from heplearn.study.templates import Analysis
 from heplearn.study.working_point import WorkingPoint
 
 _EXAMPLES = 32  # images or graphs, kept to check exports
@@ -42,6 +44,7 @@ class ModelResult:
     shares: dict[str, float]
     selections: dict[str, list[str]]
     coefficients: dict[str, Estimate]
+    rejections: list[Rejections]
 
     @property
     def decorrelated(self) -> str | None:
@@ -83,6 +86,7 @@ class Results:
     grid: tuple[Array, Array, dict[str, Array]] | None
     pictures: dict[str, Pictures]
     log: Log
+    analysis: Analysis | None = None
 
     def class_sums(self) -> dict[str, dict[str, float]]:
         """Each class's events, physical weight, and share of the weight in training."""
@@ -90,7 +94,12 @@ class Results:
             self.events,
             np.bincount(self.events.y, self.events.w) if self.events.classes else np.ones(0),
         )
-        shares = np.ones_like(sums) if self.config.balance else sums
+        trained = (
+            sums
+            if events.train_w is None or not events.classes
+            else np.bincount(events.y, events.train_w * (events.w != 0))
+        )
+        shares = np.ones_like(sums) if self.config.balance else trained
         return {
             name: {
                 "events": int(np.sum(events.y == k)),
@@ -117,6 +126,7 @@ class Results:
                     name: {"advice": own.advice, **(own.split._asdict() if own.split else {})}
                     for name, own in self.diagnoses.items()
                 },
+                **(self.analysis.metrics() if self.analysis else {}),
                 **self.log.as_metrics(),
             }
         )
@@ -158,6 +168,7 @@ class Results:
             # A network's representation belongs to one fold, and differs for the events that it was trained on.
             used = fold.test if first.network else np.flatnonzero(events.w)
             arrays, rows = reference_arrays(events, bool(self.config.split.folds) | (self.place == TEST), used)
+            arrays |= {"visible": self.analysis.visible[rows]} if self.analysis else {}
             if first.network:
                 arrays["representation"] = first.network.run(events.data, rows, representation=True)
                 arrays["scores"] = first.test.scores[np.searchsorted(fold.test, rows)]
@@ -171,6 +182,10 @@ class Results:
 
     @cached_property
     def _trained(self) -> Trained:
+        return replace(self.scoring(), arrays=self._arrays(), facts=self.analysis.facts if self.analysis else {})
+
+    def scoring(self) -> Trained:
+        """Return the models, without the events that a run keeps."""
         config, events, whole = self.config, self.events, self.events.whole or self.events
         models = {name: self._stored(model) for name, model in self.models.items()}
         return Trained(
@@ -184,12 +199,13 @@ class Results:
             config.split.folds,
             self.best,
             models,
-            self._arrays(),
+            {},
             len(whole.features),
             config.spectators,
-            {sample.name: sample.weight or config.weight or "1" for sample in config.samples},
+            {sample.name: config.weight_of(sample) or "1" for sample in config.simulated},
             config.layout,
             next((sample.hits.key for sample in config.samples if sample.hits), None),
+            config.rows,
         )
 
     def _stored(self, model: ModelResult) -> StoredModel:
@@ -223,7 +239,7 @@ class Results:
         )
         return (
             f"the probability of {'each class' if events.task == 'multiclass' else repr(events.classes[1])}, "
-            f"given {given}"
+            f"given {given}{' and the weights of training' * self.config.has_training_weights}"
         )
 
 
@@ -240,7 +256,11 @@ def event_columns(events: Events) -> dict[str, Any]:
         "sample": _named(events.sample, events.samples),
         "file": _named(number[events.file], names.tolist()),
     }
-    columns |= {"entry": events.entry} | ({} if events.ids is None else {"id": events.ids})
+    columns |= (
+        {"entry": events.entry}
+        | ({} if events.index is None else {"index": events.index})
+        | ({} if events.ids is None else {"id": events.ids})
+    )
     if events.targets:
         columns |= zip(events.outputs("target"), events.y.T, strict=True)
     elif events.classes:
@@ -263,6 +283,7 @@ def _model_metrics(model: ModelResult) -> dict[str, Any]:
         "cuts": points,
         "sculpting": {name: asdict(own) for name, own in model.sculpting.items()},
         "members": model.shares,
+        "rejection": [own.metrics() for own in model.rejections],
         "coefficients": {name: estimate._asdict() for name, estimate in model.coefficients.items()},
         "selections": model.selections,
         "tuned": [fit.tuned.options for fit in model.fits if fit.tuned],

@@ -1,6 +1,7 @@
 """Learns weights that make simulation look like data, and measures how well they do."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from heplearn import metrics
 from heplearn.arrays import Array, some_rows
+from heplearn.events.source import Source
 from heplearn.events.splits import fold_numbers
 from heplearn.metrics import Estimate
 from heplearn.metrics.two_sample import KSResult
@@ -90,8 +92,12 @@ class Reweighting:
         )
 
 
-def conduct_reweighting(config: Config, folder: Path, log: Log) -> Reweighting:
-    events = with_informative_features(load_events(config, folder, log), config, log)
+def conduct_reweighting(
+    config: Config, folder: Path, blindfold: Callable[[Source], Any] | None, log: Log
+) -> Reweighting:
+    if blindfold:
+        log.note("Blinded events are left out of both samples, so factors for such events are an extrapolation.")
+    events = with_informative_features(load_events(config, folder, log, blindfold), config, log)
     encoding, reweighter = Encoding(events.features, config.missing), Reweighter(random_state=config.seed)
     log.begin("Training", reweighter.folds)
     start = time.perf_counter()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from heplearn.events.names import is_weight
 from heplearn.events.source import Source
 from heplearn.study import columns
 
@@ -35,7 +36,7 @@ def starter_config(sources: Sequence[Source], folder: Path) -> str:
         lines.append(f"  - files: {_quoted(os.path.relpath(source.path, folder))}")
         lines += [f"    tree: {_quoted(source.table)}"] if source.table else []
         lines += [] if label else [f"    label: {guess}  # signal, background, or the name of a class"]
-        weights = [name for name, column in source.columns.items() if column.is_scalar and columns.is_weight(name)]
+        weights = [name for name, column in source.columns.items() if column.is_scalar and is_weight(name)]
         lines += [f"    weight: {_quoted(weights[0])}  # a guess: check it"] if weights else []
     lines.append(f"label: {_quoted(label)}" if label else "# label: COLUMN   # if a column holds the labels")
     lines += ["# target: COLUMN  # for regression, in place of labels", '# cut: "x > 0"', "# missing: [-999]"]

@@ -48,9 +48,12 @@ class Expression:
     def values(self, chunk: Chunk, missing: Sequence[float] = ()) -> Values:
         """Evaluate for each event. Stored values in `missing` enter a calculation as NaN."""
         with self.blamed(), np.errstate(all="ignore"):
-            if self._tree.kind == "column":
-                return chunk.columns[str(self._tree.value)]
-            result = _evaluate(self._tree, chunk, missing)
+            return chunk.for_rows(self._of_events(chunk.events, missing))
+
+    def _of_events(self, chunk: Chunk, missing: Sequence[float]) -> Values:
+        if self._tree.kind == "column":
+            return chunk.columns[str(self._tree.value)]
+        result = _evaluate(self._tree, chunk, missing)
         if is_jagged(result):
             return result
         result = np.asarray(result)

@@ -7,7 +7,7 @@ import awkward as ak
 import numpy as np
 
 from heplearn.errors import InputError
-from heplearn.events.source import Values, as_values, is_jagged
+from heplearn.events.source import Values, as_values, is_jagged, is_text
 
 
 def elementwise(function: Callable[..., Any], *args: Values) -> Values:
@@ -24,10 +24,11 @@ def elementwise(function: Callable[..., Any], *args: Values) -> Values:
     def flat(arg: Values) -> Values:
         if is_jagged(arg):
             inner = ak.flatten(arg)
-            return inner if inner.ndim > 1 else ak.to_numpy(inner)
+            return inner if inner.ndim > 1 else as_values(inner)
         return np.repeat(arg, counts) if np.ndim(arg) else arg
 
-    return ak.unflatten(elementwise(function, *map(flat, args)), counts)
+    result = elementwise(function, *map(flat, args))
+    return ak.unflatten(result.astype(str) if is_text(result) else result, counts)
 
 
 def _require_lists(values: Values) -> None:
@@ -38,7 +39,9 @@ def _require_lists(values: Values) -> None:
 def index(values: Values, key: Values) -> Values:
     """Take one element of each list, those under a mask, or those at a list of positions."""
     _require_lists(values)
+    # In a column of positions, -1 means "no match" and not "the last".
     if not is_jagged(key):
+        key = np.where(key < 0, np.nan, key) if np.ndim(key) and key.dtype.kind in "if" else key
         return _at(values, np.broadcast_to(key, len(values)), np.arange(len(values)))
     if key.ndim > 2:
         raise InputError("an index may not be a list of lists.")
@@ -47,7 +50,6 @@ def index(values: Values, key: Values) -> Values:
         elementwise(lambda _, mask: mask, values, key)  # checks the lengths
         return values[key]
     counts = ak.to_numpy(ak.num(key))
-    # In a column of positions, -1 means "no match" and not "the last".
     return ak.unflatten(_at(values, np.where(flat < 0, np.nan, flat), np.repeat(np.arange(len(key)), counts)), counts)
 
 

@@ -12,6 +12,7 @@ from heplearn.errors import InputError
 from heplearn.events.source import Source, Values, choose_table, columns_of, is_text, ranges, type_of
 
 _TTREES = ("TTree", "TNtuple", "TNtupleD")
+_BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")  # beside the events of a NanoAOD file
 
 
 def _open(path: Path) -> Any:
@@ -43,7 +44,9 @@ def tables(path: Path) -> list[str]:
 def open_table(path: Path, table: str | None) -> Source:
     with _open(path) as directory:
         if not (table and ";" in table and table in directory):  # an explicit cycle
-            table = choose_table(path, table and table.strip("/"), _trees(directory), "tree")
+            trees = _trees(directory)
+            usable = trees if table else [name for name in trees if name not in _BOOKKEEPING] or trees
+            table = choose_table(path, table and table.strip("/"), usable, "tree")
         tree = directory[table]
         return (_TTree if isinstance(tree, uproot.TTree) else _RNTuple)(path, table, tree)
 
@@ -152,3 +155,16 @@ class Writer:
 
 def _for_root(values: Values) -> Any:
     return ak.from_numpy(values.astype(str)) if is_text(values) else values
+
+
+def write_histograms(path: Path, histograms: Mapping[str, tuple[Any, Any]]) -> None:
+    """Write each pair of edges and the rows Σw and Σw² as a TH1D."""
+    identify = uproot.writing.identify
+    with path.open("w+b") as handle, uproot.recreate(handle) as file:
+        for name, (edges, (sums, squares)) in histograms.items():
+            axis = identify.to_TAxis("xaxis", "", len(sums), edges[0], edges[-1], np.asarray(edges, np.float64))
+            centres, total = (edges[1:] + edges[:-1]) / 2, squares.sum()
+            statistics = sums.sum() ** 2 / (total or 1), sums.sum(), total, sums @ centres, sums @ centres**2
+            file[name] = identify.to_TH1x(
+                name.rpartition("/")[2], name, np.pad(sums, 1), *statistics, np.pad(squares, 1), axis
+            )

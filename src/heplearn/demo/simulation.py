@@ -1,71 +1,17 @@
 """A simulated search for a 750 GeV resonance that decays to two photons, over a falling background."""
 
-from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
-from heplearn.events.write import write_table
-
 MASS = 750.0
 _LOWEST_MASS = 400.0
 _MOST_ETA = 2.5
 
-STUDY = """\
-# A search for a 750 GeV resonance in simulated diphoton events. Paths are relative to this file.
-samples:
-  # An event counts as weight x scale; here the scales give the yields expected in the data.
-  - {name: resonance, label: signal, files: signal.root, tree: Events, weight: genWeight, scale: 0.004}
-  - {name: continuum, label: background, files: continuum.root, tree: Events, weight: genWeight, scale: 0.3}
-  - {name: fakes, label: background, files: fakes.root, tree: Events, weight: genWeight, scale: 0.15}
 
-# Expressions take ROOT or Python spellings.
-cut: "Photon_pt[1] > 40 && mass > 500"
-
-# Momenta are divided by the mass, which keeps a cut on the score from faking much of a peak in it.
-features:
-  - {lead_pt_over_mass: "Photon_pt[0] / mass"}
-  - {second_pt_over_mass: "Photon_pt[1] / mass"}
-  - {delta_eta: "abs(Photon_eta[0] - Photon_eta[1])"}
-  - {delta_phi: "abs(deltaPhi(Photon_phi[0], Photon_phi[1]))"}
-  - {worst_isolation: "Max$(Photon_iso)"}
-  - {jets: "Sum$(Jet_pt > 30)"}
-  - {lead_jet_pt: "Jet_pt[0]"}  # missing if there is no jet, which the models learn from
-  - {jet_gap: "abs(Jet_eta[0] - Jet_eta[1])"}
-  - MET_pt
-
-spectators: [mass]  # stored with the scores, never trained on
-
-# Each event is scored by the one model in five that never saw it, here and in `heplearn apply`.
-event_id: event
-split: {folds: 5}
-
-# Without `models`, a study trains the first four. `flat` gives up some power, and in return a cut on
-# its score leaves the shape of the background's mass as it is.
-models:
-  fisher: {type: fisher}
-  trees: {type: trees}
-  mlp: {type: mlp}
-  blend: {type: blend}
-  # flat: {type: trees, decorrelate: mass}
-
-significance: {uncertainty: 0.05}  # of the background, for the best cut
-seed: 0
-"""
-
-FILES = {"signal": 12_000, "continuum": 30_000, "fakes": 12_000}
-
-
-def write_demo(folder: Path) -> None:
-    for number, (process, count) in enumerate(FILES.items()):
-        events = simulate(process, count, np.random.default_rng(number))
-        write_table(folder / f"{process}.root", [events], "Events")
-    (folder / "study.yaml").write_text(STUDY, encoding="utf-8")
-
-
-def simulate(process: str, count: int, rng: np.random.Generator) -> dict[str, Any]:
-    """Two photons that recoil against the jets, as a detector would measure them."""
+def simulate(process: str, count: int, rng: np.random.Generator, is_data: bool = False) -> tuple[dict[str, Any], float]:
+    """Two photons that recoil against the jets, as a detector would measure them; and the sum of all weights."""
     jets = _jets(process, count, rng)
     recoil = -ak.to_numpy(ak.sum(jets.pt * np.exp(1j * jets.phi), axis=1))
     recoil += rng.normal(0, 20, count) + 1j * rng.normal(0, 20, count)  # radiation too soft to form jets
@@ -84,17 +30,30 @@ def simulate(process: str, count: int, rng: np.random.Generator) -> dict[str, An
     photons = {"pt": measured, "eta": eta, "phi": phi, "iso": isolation}
     activity = np.sqrt(measured.sum(axis=1) + ak.to_numpy(ak.sum(jets.pt, axis=1)))
     # A next-to-leading-order generator subtracts some events with hard radiation.
-    is_negative = (process != "fakes") & (rng.random(count) < np.where(np.abs(recoil) > 60, 0.15, 0.04))
+    negative_share = (process != "fakes") * np.where(np.abs(recoil) > 60, 0.15, 0.04)
+    is_negative = rng.random(count) < negative_share
     columns = {
         "event": np.cumsum(rng.integers(1, 40, count)).astype(np.uint64) + np.uint64(2**33),
         "genWeight": np.where(is_negative, -1, 1).astype(np.float32),
         "mass": (mass * np.sqrt((measured / pt).prod(axis=1))).astype(np.float32),
+        "puWeight": rng.normal(1, 0.1, count).clip(0.5).astype(np.float32),
         "MET_pt": rng.rayleigh(0.6 * activity).astype(np.float32),
         **{f"Photon_{name}": _lists(np.take_along_axis(values, order, axis=1)) for name, values in photons.items()},
         **{f"Jet_{name}": ak.values_astype(jets[name], np.float32) for name in jets.fields},
     }
+    # Systematic variations: more pile-up, which shows as isolation, and the scale of the jets' energy.
+    for name, sign in (("Up", 1), ("Down", -1)):
+        columns[f"puWeight{name}"] = columns["puWeight"] * (
+            1 + sign * 0.03 * np.tanh(isolation.sum(axis=1) - 2)
+        ).astype(np.float32)
+        columns[f"Jet_pt_jes{name}"] = ak.values_astype(
+            jets.pt * (1 + sign * (0.02 + 0.01 * abs(jets.eta))), np.float32
+        )
     is_seen = (np.abs(eta) < _MOST_ETA).all(axis=1)
-    return {name: values[is_seen] for name, values in columns.items()}
+    if is_data:  # unweighted, at the density that the signed weights stand for
+        is_seen &= rng.random(count) < 1 - 2 * negative_share
+        columns = {name: values for name, values in columns.items() if "Weight" not in name and "jes" not in name}
+    return {name: values[is_seen] for name, values in columns.items()}, float(np.sum(1 - 2 * is_negative))
 
 
 def _lists(values: Any) -> Any:

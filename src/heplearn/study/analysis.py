@@ -1,0 +1,219 @@
+"""Regions, data and variations: score histograms at full yields, from held-out events."""
+
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from heplearn.arrays import Array, some_rows
+from heplearn.errors import InputError, listing, suggest
+from heplearn.events.expression import Expression
+from heplearn.events.features import FeatureReader
+from heplearn.events.inputs import Feature
+from heplearn.events.splits import Fold
+from heplearn.metrics.binning import bin_edges, fine_edges, merged_bins, populated_bins
+from heplearn.parallel import run_jobs
+from heplearn.run.analysis import NOMINAL, Fit
+from heplearn.run.blinding import Blindfold, Blinding
+from heplearn.run.config import Config
+from heplearn.run.store import Trained
+from heplearn.study.events import Events, FileRead
+from heplearn.study.filling import Booking, Filled, Key, fillers_for, regions_of
+from heplearn.study.fitting import Scored
+from heplearn.study.log import Log
+from heplearn.study.opening import Opened
+from heplearn.study.templates import Analysis, Process, Stack
+
+MOST_INPUTS = 36
+
+
+class Analyst:
+    """Made before training, when it checks all that it will need."""
+
+    def __init__(self, config: Config, opened: Opened, events: Events, models: list[str], log: Log) -> None:
+        self._config, self._events, self._log, self._fit = config, events, log, config.fit or Fit()
+        if self._fit.model and self._fit.model not in models:
+            raise InputError(f"`fit` names the model {self._fit.model!r}. {suggest(self._fit.model, models)}")
+        if not config.event_id and any(variation.tree for variation in config.variations.values()):
+            raise InputError(
+                "a variation with its own `tree` needs an `event_id`, to tell which events were trained on."
+            )
+        bound = [*opened.simulation, *opened.data]
+        self._fillers = [filler for number, one in enumerate(bound) for filler in fillers_for(config, one, number)]
+        used = set()
+        for filler in self._fillers:
+            reader = FeatureReader(events.inputs, filler.source, config.missing, layout=config.layout)
+            blindfold = Blindfold(self._blinding(""), filler.source, outputs=events.outputs())
+            used |= filler.selection_columns.union(blindfold.columns, *(item.columns for item in reader.expressions))
+        for name, variation in config.variations.items():
+            if (
+                variation.columns
+                and not (variation.tree or variation.weight or variation.factor)
+                and not {one.casefold() for one in used} & {one.casefold() for one in variation.columns}
+            ):
+                raise InputError(
+                    f"variation {name!r} changes {listing(variation.columns)}, which no feature, cut, region "
+                    "or weight uses."
+                )
+        self._spectators = [
+            name
+            for name, own in events.spectators.items()
+            if own.dtype != object and _all_have(opened, config.spectators[name])
+        ]
+        # While blind, the number of entries could tell how many events are hidden.
+        events.files.extend(
+            replace(FileRead.of(one.sample.name, one.source), entries=one.source.count() if config.unblind else None)
+            for one in opened.data
+        )
+
+    def _blinding(self, model: str) -> Blinding:
+        """With data, what is not declared a control region is hidden."""
+        config = self._config
+        hidden, shown = (
+            [region.cut for region in config.regions.values() if region.control == side] for side in (False, True)
+        )
+        return Blinding(config.blind, hidden, shown or ["0"] * (config.has_data and not config.blind), model)
+
+    def analyse(self, trained: Trained, model: str, test: Scored, folds: list[Fold]) -> Analysis:
+        config, log, filled = self._config, self._log, Filled()
+        booking = self._booking(trained, model, test, folds)
+        log.begin("Filling histograms", len(self._fillers))
+
+        def fill(filler: Any) -> Filled:
+            own = filler.fill(booking)
+            log.advance()
+            return own
+
+        for own in run_jobs([partial(fill, filler) for filler in self._fillers]):
+            filled.merge(own)
+        processes = self._processes(filled)
+        stacks = {
+            region: {quantity: self._stack(filled, booking, processes, region, quantity) for quantity in booking.edges}
+            for region in regions_of(config)
+        }
+        is_blind = bool(booking.blinding) and config.has_data
+        if is_blind and not any(region.control for region in config.regions.values()):
+            log.note("The data appears nowhere, since no region has `control: true`.")
+        facts = {"blinding": booking.blinding and asdict(booking.blinding)}
+        facts |= {
+            "variations": {name: own.model_dump(include={"columns", "tree"}) for name, own in config.variations.items()}
+        }
+        return Analysis(
+            config,
+            model,
+            trained.outputs,
+            stacks,
+            self._channels(stacks, filled, trained.outputs[0]),
+            is_blind,
+            np.concatenate(filled.visible),
+            facts,
+        )
+
+    def _booking(self, trained: Trained, model: str, test: Scored, folds: list[Fold]) -> Booking:
+        config, events, is_binary = self._config, self._events, self._events.task == "binary"
+        is_signal = events.y[test.rows] == 1 if is_binary else np.zeros(len(test.rows), bool)
+        edges = {name: fine_edges(own, is_signal) for name, own in zip(trained.outputs, test.scores.T, strict=True)}
+        columns = {name: (Feature(name, config.spectators[name]), events.spectators[name]) for name in self._spectators}
+        columns |= {feature.name: (feature, own) for feature, own in zip(events.features, events.x.T, strict=False)}
+        shown = [pair for i, pair in enumerate(columns.values()) if i < MOST_INPUTS or pair[0].is_summary]
+        rows = some_rows(np.flatnonzero(events.w), 200_000)
+        for feature, own in shown:
+            values = own[rows].astype(np.float64)
+            words = feature.categories
+            edges[f"input {feature.name}"] = (
+                np.arange(len(words) + 1) - 0.5
+                if words
+                else bin_edges(values[~feature.is_gap(values, config.missing)], 400)
+            )
+        labels, parts = {}, None
+        if is_binary and events.kinds:
+            signal_kinds = np.unique(events.kinds[1][events.y == 1])
+            labels = {name: code in signal_kinds for code, name in enumerate(events.kinds[0])}
+        if not config.split.folds:
+            seen, keys = np.append(folds[0].train, folds[0].validation), events.keys
+            known = np.unique(keys[events.w != 0])
+            parts = known, ~np.isin(known, keys[seen]), float(config.split.test or 0)
+        blinding = self._blinding(model) if (config.has_data or config.blind) and not config.unblind else None
+        return Booking(trained, model, blinding, [feature for feature, _ in shown], edges, labels, parts)
+
+    def _processes(self, filled: Filled) -> dict[tuple[str, bool], str]:
+        """A sample is one process, or two if a column of labels splits it."""
+        found = {(key.sample, key.is_signal) for key in filled.histograms}
+        return {
+            (name, side): f"{name}_{self._events.classes[side]}" if (name, not side) in found else name
+            for name in self._events.samples
+            for side in (False, True)
+            if (name, side) in found
+        }
+
+    def _stack(
+        self, filled: Filled, booking: Booking, names: dict[tuple[str, bool], str], region: str, quantity: str
+    ) -> Stack:
+        config, edges, is_score = self._config, booking.edges[quantity], quantity in booking.trained.outputs
+        empty, processes = np.zeros((4, len(edges) - 1)), []
+        for (sample, is_signal), name in names.items():
+            variations = [
+                own for own, spec in config.variations.items() if is_score and sample in (spec.samples or [sample])
+            ]
+            sums = {
+                own: filled.histograms.get(Key(region, sample, is_signal, own, quantity), empty)
+                for own in (NOMINAL, *variations)
+            }
+            if is_score and booking.parts:
+                processes.append(Process(name, is_signal, self._at_full_yields(sums, f"{name!r} in region {region!r}")))
+            else:
+                processes.append(Process(name, is_signal, {own: rows[:2] for own, rows in sums.items()}))
+        keys = [Key(region, sample.name, False, NOMINAL, quantity) for sample in config.samples if sample.is_data]
+        data = [filled.histograms[key][:2] for key in keys if key in filled.histograms]
+        stack = Stack(edges, processes, np.sum(data, axis=0) if data else None)
+        if not is_score:
+            categories = [f"input {feature.name}" for feature in booking.inputs if feature.categories]
+            return (
+                stack
+                if quantity in categories
+                else stack.merged(populated_bins(stack.total(False)[0] + stack.total(True)[0], 20))
+            )
+        rows = np.array([own[0] for process in processes for own in process.sums.values()])
+        if negative := [
+            process.name for process in processes if min(own[0].sum() for own in process.sums.values()) < 0
+        ]:
+            self._log.warn(
+                f"In region {region!r}, the whole yield of {listing(negative)} is negative. It has too few events."
+            )
+        signal, background = stack.total(True)[0], stack.total(False)
+        fewest = config.significance.min_background
+        return stack.merged(merged_bins(signal, background, rows[rows.sum(axis=1) >= 0], self._fit.bins, fewest))
+
+    def _at_full_yields(self, sums: dict[str, Array], what: str) -> dict[str, Array]:
+        """Scale the held-out events to the yield of all."""
+        if any(own[0].sum() != 0 and own[0].sum() * own[2].sum() <= 0 for own in sums.values()):
+            self._log.warn(f"{what} has too few test events, so its histograms use training events too. Use folds.")
+            return {name: own[:2] for name, own in sums.items()}
+        return {
+            name: own[2:] * (own[0].sum() / (own[2].sum() or 1)) ** np.array([[1], [2]]) for name, own in sums.items()
+        }
+
+    def _channels(self, stacks: dict[str, dict[str, Stack]], filled: Filled, score: str) -> list[str]:
+        """Return the regions that a fit can use together. Signal regions come first."""
+        config, channels = self._config, list[str]()
+        if self._events.task != "binary" or config.rows:
+            return channels
+        for name, _ in sorted(regions_of(config).items(), key=lambda item: item[1].control):
+            total, squares = stacks[name][score].total(False).sum(axis=1)
+            if shared := [other for other in channels if (name, other) in filled.overlaps]:
+                self._log.warn(f"Region {name!r} shares events with {listing(shared)}, so the workspace leaves it out.")
+            elif total <= 0 or total**2 < (1 - 1e-9) * config.significance.min_background * squares:
+                self._log.warn(
+                    f"Region {name!r} has too few background events for even one bin, so the workspace leaves it out."
+                )
+            else:
+                channels.append(name)
+        return channels
+
+
+def _all_have(opened: Opened, text: str) -> bool:
+    try:
+        return all([Expression(text, one.source) for one in opened.data])  # noqa: C419
+    except InputError:
+        return False
