@@ -82,6 +82,17 @@ def command(*args: object, **environment: str) -> tuple[float, float]:
     return float(seconds), float(memory)
 
 
+def simulated(count: int, features: int, seed: int, label: int | None = None) -> dict[str, np.ndarray]:
+    """Return features f0, f1, ... in which the classes differ by a shift, a width and a correlation."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=count, dtype=np.int8) if label is None else np.full(count, label, np.int8)
+    x = rng.standard_normal((features, count), np.float32)
+    x[0] += 0.5 * y
+    x[1] *= 1 + 0.3 * y
+    x[2] += 0.5 * y * x[3] * np.sign(x[4])
+    return {f"f{i}": own for i, own in enumerate(x)} | {"label": y}
+
+
 def tmva(settings: argparse.Namespace, *args: object) -> Any:
     """Run a job of tmva_peer.py, and return what it found."""
     words = [settings.root_python, HERE / "tmva_peer.py", *map(str, args)]

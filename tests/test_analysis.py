@@ -308,7 +308,7 @@ def test_training_weights_change_what_is_learnt_and_no_yield():
 def weights_for(samples, **keys):
     config, folder = load_config({"samples": samples, "features": "x", **keys})
     events = load_events(config, folder, Log())
-    return events, training_weights(events, np.arange(len(events)), config)
+    return events, training_weights(events, np.arange(len(events)), config)(events)
 
 
 def test_signals_get_equal_shares_and_flattening_gives_every_class_one_flat_distribution():

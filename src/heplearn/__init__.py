@@ -8,6 +8,8 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that the command line starts at once.
 _HOMES = {
     "InputError": "errors",
+    "set_threads": "resources",
+    "data_parallel": "learn.devices",
     "read": "api.verbs",
     "train": "api.verbs",
     "load": "api.run",

@@ -25,3 +25,14 @@ def ragged_take(starts: Array, counts: Array, rows: Array | slice) -> Array:
     """
     counts = counts[rows]
     return np.repeat(starts[rows] - starts_of(counts), counts) + np.arange(counts.sum())
+
+
+def even_chances(sizes: Array, room: float) -> Array:
+    """Return the share of each group to keep: small ones whole, and the others sharing what is left of `room`.
+
+    >>> even_chances(np.array([10, 1000, 500]), 210)
+    array([1. , 0.1, 0.2])
+    """
+    ordered = np.sort(sizes)
+    fair_shares = (room - np.cumsum(ordered) + ordered) / np.arange(len(sizes), 0, -1)
+    return np.minimum(fair_shares.max() / sizes, 1)

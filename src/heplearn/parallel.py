@@ -1,20 +1,20 @@
 """Independent jobs in threads, sharing the cores that this process may use."""
 
-import ctypes
-import os
-import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
+
+from heplearn.resources import cores
 
 T = TypeVar("T")
 
 
 class _Job(threading.local):
     threads: int | None = None
+    is_serial = False
     stop_signals: tuple[threading.Event, ...] = ()
 
 
@@ -25,7 +25,26 @@ def threads() -> int:
     """Return how many threads the caller may use: its share of the cores, inside a job."""
     if _job.threads is not None:
         return _job.threads
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return cores()
+
+
+@contextmanager
+def job_with_threads(count: int) -> Iterator[None]:
+    before, _job.threads = _job.threads, count
+    try:
+        yield
+    finally:
+        _job.threads = before
+
+
+@contextmanager
+def one_job_at_a_time() -> Iterator[None]:
+    """Run jobs in their order, in this thread."""
+    before, _job.is_serial = _job.is_serial, True
+    try:
+        yield
+    finally:
+        _job.is_serial = before
 
 
 def stop_if_cancelled() -> None:
@@ -34,13 +53,13 @@ def stop_if_cancelled() -> None:
         raise CancelledError
 
 
-def run_jobs(jobs: Sequence[Callable[[], T]]) -> list[T]:
-    """Run the jobs, first ones first, and return their results in order."""
-    workers = min(threads(), len(jobs))
-    if workers <= 1:
+def run_jobs(jobs: Sequence[Callable[[], T]], at_least: int = 1) -> list[T]:
+    """Run the jobs, first ones first, and return their results in order. `at_least` is for jobs that mostly wait."""
+    workers = min(max(threads(), at_least), len(jobs))
+    if workers <= 1 or _job.is_serial:
         return [job() for job in jobs]
     stop = threading.Event()
-    share, signals = threads() // workers, (*_job.stop_signals, stop)
+    share, signals = max(threads() // workers, 1), (*_job.stop_signals, stop)
 
     def begin() -> None:
         _job.threads, _job.stop_signals = share, signals
@@ -63,9 +82,3 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
-
-
-def return_free_memory() -> None:
-    """glibc keeps what each thread has freed, which after large jobs is hundreds of megabytes."""
-    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
-        library.malloc_trim(0)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from heplearn.api.folders import REPORT_FILES, PathLike, reported
+from heplearn.cluster import cluster
 from heplearn.errors import InputError
 from heplearn.events.formats import open_sources
 from heplearn.events.friends import as_friends, join_friends
@@ -53,7 +54,8 @@ class Run:
     def predict(self, events: Any, model: str | None = None, **options: Any) -> Any:
         """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index.
 
-        The options are `tree`, `hits`, `friends`, `keep`, `cut`, `novelty`, `nominal` and `chunk_size`.
+        The options are `tree`, `hits`, `friends`, `keep`, `cut`, `novelty`, `nominal`, `chunk_size`,
+        `scheduler` and `workers`.
         """
         chunks = list(self._scored(events, model, None, partial(warnings.warn, stacklevel=2), **options))
         frame = as_frame({name: concatenate(name, [chunk[name] for chunk in chunks]) for name in chunks[0]})
@@ -80,10 +82,13 @@ class Run:
         hits: Any = None,
         friends: Any = None,
         keep: Sequence[str] = (),
+        scheduler: Any = None,
+        workers: int | None = None,
         **options: Any,
     ) -> Iterator[dict[str, Any]]:
         request = Request(model, [keep] if isinstance(keep, str) else keep, **options)
-        return score_chunks(self._trained, self._open(events, tree, hits, friends, out), request, tell)
+        with cluster(scheduler, workers):
+            yield from score_chunks(self._trained, self._open(events, tree, hits, friends, out), request, tell)
 
     def sample(
         self,
@@ -175,21 +180,22 @@ def no_scores() -> Any:
     raise InputError("this run has no table of scores.")
 
 
+def stored_scores(run: Path) -> Any:
+    import pyarrow.parquet as pq
+
+    with damaged(run):
+        return pq.read_table(run / "scores.parquet")
+
+
 def load(run: PathLike) -> Run:
     """Open a stored run. It holds only data, so no code in it can run."""
     path = Path(run).absolute()
     trained = Trained.load(path)
 
-    def score_table() -> Any:
-        import pyarrow.parquet as pq
-
-        with damaged(path):
-            return pq.read_table(path / "scores.parquet")
-
     with damaged(path):
         return Run(
             trained,
             read_json(path / "metrics.json"),
-            score_table if (path / "scores.parquet").exists() else no_scores,
+            partial(stored_scores, path) if (path / "scores.parquet").exists() else no_scores,
             path,
         )

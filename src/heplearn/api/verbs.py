@@ -1,12 +1,14 @@
 """The verbs that start from files."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from heplearn.api.folders import REPORT_FILES, RUN_FILES, PathLike, reported
-from heplearn.api.run import Run, no_scores
+from heplearn.api.run import Run, no_scores, stored_scores
+from heplearn.cluster import cluster
 from heplearn.errors import InputError, listing
 from heplearn.events.formats import open_sources
 from heplearn.events.select import as_frame, read_columns
@@ -44,29 +46,50 @@ def train(
     out: PathLike | None = None,
     *,
     unblind: bool = False,
+    resume: bool = False,
+    memory: int | str | None = None,
+    scheduler: Any = None,
+    workers: int | None = None,
     overwrite: bool = False,
     verbose: bool = True,
 ) -> Run:
-    """Run the study that a YAML file or a dict describes. With `out`, write the run and its report there."""
+    """Run the study that a YAML file or a dict describes. With `out`, write the run and its report there.
+
+    `scheduler` is a Dask `Client` or an address; `workers` starts a cluster here.
+    """
     from heplearn.run.config import load_config
 
-    settings, base = load_config(config)
-    settings.unblind |= unblind
-    if settings.task == "generation":
-        from heplearn.report import generation_page
-        from heplearn.study.generation import conduct_generation
+    settings, base = load_config(config, {"unblind": unblind, "memory": memory})
+    leads = _leads(scheduler or workers)
+    checkpoints, out, verbose = out, out if leads else None, verbose and leads
+    with cluster(scheduler, workers):
+        if settings.task == "generation":
+            from heplearn.report import generation_page
+            from heplearn.study.generation import conduct_generation
 
-        return _run(partial(conduct_generation, settings, base), generation_page, out, overwrite, verbose)
+            return _run(partial(conduct_generation, settings, base), generation_page, out, overwrite, verbose)
 
-    from heplearn.report import study_page
-    from heplearn.study.conduct import conduct
-    from heplearn.study.tuning import Journal
+        from heplearn.report import study_page
+        from heplearn.study.conduct import conduct
+        from heplearn.study.workplace import Workplace
 
-    journal = None if out is None else Journal(Path(f"{Path(out).resolve()}.tuning"), Path(out) / "tuning")
-    run = _run(lambda log: conduct(settings, base, log, journal), study_page, out, overwrite, verbose)
-    if journal:
-        journal.close()
-    return run
+        workplace, run = None if checkpoints is None else Workplace.beside(Path(checkpoints), resume), None
+        try:
+            run = _run(lambda log: conduct(settings, base, log, workplace), study_page, out, overwrite, verbose)
+        finally:
+            if workplace and leads:
+                workplace.tidy(is_finished=run is not None)
+        return run
+
+
+def _leads(uses_cluster: Any) -> bool:
+    """Of the processes that train one net together, only the first writes the run."""
+    devices = sys.modules.get("heplearn.learn.devices")
+    if not (devices and devices.mesh()):
+        return True
+    if uses_cluster:
+        raise InputError("choose a Dask cluster or data-parallel training, not both.")
+    return bool(devices.jax.process_index() == 0)
 
 
 def reweight(
@@ -157,9 +180,8 @@ def _run(work: Callable[[Any], Any], page: Any, out: PathLike | None, overwrite:
     from heplearn.study.record import write_run
 
     results = reported(work, page, out, overwrite, verbose, RUN_FILES, write_run)
-    return Run(
-        results.trained(), results.metrics(), results.score_table or no_scores, None if out is None else Path(out)
-    )
+    scores = partial(stored_scores, Path(out).absolute()) if out and results.score_table else results.score_table
+    return Run(results.trained(), results.metrics(), scores or no_scores, None if out is None else Path(out))
 
 
 def import_tmva(weights: PathLike, out: PathLike | None = None, *, overwrite: bool = False) -> Run:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import heplearn
-from heplearn.cli.options import Overwrite, Seed
+from heplearn.cli.options import Overwrite, Seed, Threads
 from heplearn.errors import InputError
 
 
@@ -18,6 +18,7 @@ def agent(
     policy: Annotated[Path | None, Option(metavar="RUN", help="Test this saved agent, and train none.")] = None,
     plan: Annotated[int, Option(help="With --policy, the number of moves to look ahead.")] = 0,
     seed: Seed = None,
+    threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train an agent by reinforcement learning, or test a saved one."""

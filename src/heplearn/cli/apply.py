@@ -4,7 +4,20 @@ from typing import Annotated
 from typer import Option
 
 import heplearn
-from heplearn.cli.options import Files, Friends, Hits, ModelName, Overwrite, RunFolder, Tree, named_friends, split_list
+from heplearn.cli.options import (
+    Files,
+    Friends,
+    Hits,
+    ModelName,
+    Overwrite,
+    RunFolder,
+    Scheduler,
+    Threads,
+    Tree,
+    Workers,
+    named_friends,
+    split_list,
+)
 
 
 def apply(
@@ -19,6 +32,9 @@ def apply(
     cut: Annotated[str | None, Option(help="The cut that sets `passed`, in place of the study's.")] = None,
     novelty: Annotated[bool, Option("--novelty", help="Add a p-value for being like the training events.")] = False,
     nominal: Annotated[bool, Option("--nominal", help="Leave out the study's variations.")] = False,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Score event files: one row out for each row in, in order."""
@@ -32,6 +48,8 @@ def apply(
         hits=hits or None,
         friends=named_friends(friends),
         nominal=nominal,
+        scheduler=scheduler,
+        workers=workers,
         cut=cut,
         novelty=novelty,
         overwrite=overwrite,

@@ -10,6 +10,7 @@ from heplearn.cli.options import (
     Hits,
     Overwrite,
     RunFolder,
+    Threads,
     Tree,
     Unblind,
     Weight,
@@ -30,6 +31,7 @@ def check(
     hits: Hits = None,
     friends: Friends = None,
     unblind: Unblind = False,
+    threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Test whether events look like the training events. The exit code is 3 if they do not."""

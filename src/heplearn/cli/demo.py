@@ -1,11 +1,12 @@
 from pathlib import Path
 
 import heplearn
-from heplearn.cli.options import FolderOut, Overwrite
+from heplearn.cli.options import FolderOut, Overwrite, Threads
 
 
 def demo(
     out: FolderOut = Path("heplearn-demo"),
+    threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate a search, write its ROOT files and study.yaml, train, and report."""

@@ -13,6 +13,7 @@ from heplearn.cli.options import (
     Overwrite,
     Seed,
     Spectators,
+    Threads,
     Tree,
     Weight,
     split_list,
@@ -31,6 +32,7 @@ def explore(
     missing: Missing = None,
     tree: Tree = None,
     seed: Seed = None,
+    threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Show distributions, principal components and clusters. It needs no labels."""

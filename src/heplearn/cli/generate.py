@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import heplearn
-from heplearn.cli.options import ModelName, Overwrite, RunFolder, Tree
+from heplearn.cli.options import ModelName, Overwrite, RunFolder, Threads, Tree
 
 
 def generate(
@@ -15,6 +15,7 @@ def generate(
     model: ModelName = None,
     tree: Tree = None,
     seed: Annotated[int | None, Option(help="Repeats the events of an earlier call; without it, they are new.")] = None,
+    threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Sample events from a trained GAN."""

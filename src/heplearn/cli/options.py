@@ -6,6 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from heplearn.resources import set_threads
+
+
+def _limit_threads(count: int | None) -> None:
+    if count is not None:
+        set_threads(count)
+
+
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `train` wrote.")]
 Files = Annotated[list[str], Argument(metavar="FILE...", help="Event files or globs, each with :TREE if needed.")]
 Tree = Annotated[str | None, Option(help="The tree or table in each file.")]
@@ -18,6 +26,10 @@ Friends = Annotated[
     list[str] | None, Option("--friend", metavar="[ALIAS=]FILES", help="Parallel files with more columns.")
 ]
 Unblind = Annotated[bool, Option("--unblind", help="Show the data that blinding hides.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to spread the work over.")]
+Workers = Annotated[int | None, Option(help="Start a Dask cluster of so many processes here.")]
+# Eager, so that it is set before any library starts.
+Threads = Annotated[int | None, Option(is_eager=True, callback=_limit_threads, help="The most threads to use.")]
 Features = Annotated[list[str] | None, Option(help="Columns or expressions, separated by commas.")]
 Exclude = Annotated[list[str] | None, Option(help="Columns or patterns to leave out of the default features.")]
 Spectators = Annotated[list[str] | None, Option(help="Columns to carry along and not train on.")]

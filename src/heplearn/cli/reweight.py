@@ -13,6 +13,7 @@ from heplearn.cli.options import (
     RunOut,
     Seed,
     Spectators,
+    Threads,
     Tree,
     split_list,
 )
@@ -33,6 +34,7 @@ def reweight(
     blind: Annotated[str | None, Option(help="Leave out the events that pass this, from both samples.")] = None,
     blind_as: Annotated[Path | None, Option(metavar="RUN", help="Leave out the events that this run hides.")] = None,
     seed: Seed = None,
+    threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn weights that make one sample look like another. `apply` then writes them as `reweight`."""

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,11 +12,14 @@ from heplearn.cli.options import (
     Missing,
     Overwrite,
     RunOut,
+    Scheduler,
     Seed,
     Spectators,
+    Threads,
     Tree,
     Unblind,
     Weight,
+    Workers,
     split_list,
 )
 from heplearn.errors import InputError
@@ -46,6 +50,17 @@ def train(
     tree: Tree = None,
     seed: Seed = None,
     unblind: Unblind = False,
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoints of a study that was stopped.")] = False,
+    memory: Annotated[Text, Option(metavar="SIZE", help="The memory to stay within, such as 2GB.")] = None,
+    data_parallel: Annotated[bool, Option("--data-parallel", help="Train each net on all devices.")] = False,
+    coordinator: Annotated[
+        Text, Option(metavar="HOST:PORT", help="Train each net on the devices of several processes.")
+    ] = None,
+    processes: Annotated[int | None, Option(help="With --coordinator, their number.")] = None,
+    rank: Annotated[int | None, Option(help="With --coordinator, this one's number, from 0.")] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train and compare models, and write a run with its report."""
@@ -71,7 +86,17 @@ def train(
         config = {"samples": samples, **keys}
     else:
         raise InputError("give a config, or --signal and --background, or a file with --label or --target.")
-    run = heplearn.train(config, out, unblind=unblind, overwrite=overwrite)
+    with heplearn.data_parallel(coordinator, processes, rank) if data_parallel or coordinator else nullcontext():
+        run = heplearn.train(
+            config,
+            out,
+            unblind=unblind,
+            resume=resume,
+            memory=memory,
+            scheduler=scheduler,
+            workers=workers,
+            overwrite=overwrite,
+        )
     print(f"Report: {out / 'report.html'}")
     if run.metrics.get("diverged"):
         raise Exit(1)

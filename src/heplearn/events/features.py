@@ -102,14 +102,23 @@ class FeatureReader:
         return values
 
 
-def settle_categories(features: Sequence[Feature], vocabularies: dict[str, Vocabulary], x: Array) -> None:
-    """Give features the categories that were met, and renumber those so that the order of events plays no part."""
+def settle_categories(features: Sequence[Feature], vocabularies: dict[str, Vocabulary], x: Array) -> dict[int, Array]:
+    """Give features the categories that were met, and renumber those so that the order of events plays no part.
+
+    Return the new number of each old one, by column.
+    """
+    lookups = {}
     for i, feature in enumerate(features):
         if (vocabulary := vocabularies.get(feature.name)) and vocabulary.can_grow:
             feature.categories = sorted(vocabulary.words, key=str.casefold)
             place = {word: code for code, word in enumerate(feature.categories)}
-            lookup = np.array([*(place[word] for word in vocabulary.words), np.nan])
-            x[:, i] = lookup[np.nan_to_num(x[:, i], nan=-1).astype(int)]
+            lookups[i] = np.array([place[word] for word in vocabulary.words])
+            x[:, i] = renumbered(x[:, i], lookups[i])
+    return lookups
+
+
+def renumbered(codes: Array, lookup: Array) -> Array:
+    return np.append(lookup, np.nan)[np.nan_to_num(codes, nan=-1).astype(int)]
 
 
 def read_table(table: Any, features: list[Feature] | None = None) -> tuple[list[Feature], Array]:

@@ -4,13 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import awkward as ak
 import numpy as np
 
 from heplearn.errors import InputError, listing, suggest
+from heplearn.events.remote import Place, is_url
 
 Values = Any
 """One value an event: a NumPy array (of `str` objects for text), or an Awkward array if jagged."""
@@ -69,8 +69,12 @@ class Source(ABC):
     hint = ""
     not_one_a_row = "not one number or text an event"
 
-    def __init__(self, path: Path | None, table: str | None = None) -> None:
+    def __init__(self, path: Place | None, table: str | None = None) -> None:
         self.path, self.table = path, table
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker has its own working folder."""
+        return vars(self) | {"path": self.path and self.path.absolute()}
 
     @property
     def name(self) -> str:
@@ -146,13 +150,21 @@ def unreadable(name: str) -> Iterator[None]:
         raise InputError(f"{name}: you have no permission to read this file.") from None
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
+        if is_url(name):  # the library's own words may hold the URL's secrets
+            cause = (
+                "there is no such file, or no answer" if isinstance(error, FileNotFoundError) else type(error).__name__
+            )
+            raise InputError(
+                f"{name}: cannot be read ({cause}). The connection failed, the server does not send parts of files, "
+                "or the file is damaged. Try again, or copy the file here."
+            ) from None
         raise InputError(
             f"{name}: cannot be read ({cause}). The file is truncated or damaged, or is not of the "
             "format that its suffix names. Copy or write it again."
         ) from error
 
 
-def choose_table(path: Path, wanted: str | None, tables: Sequence[str], noun: str) -> str:
+def choose_table(path: Place, wanted: str | None, tables: Sequence[str], noun: str) -> str:
     """Return the table that the user named, or the only one in the file."""
     if wanted is not None:
         if wanted in tables:

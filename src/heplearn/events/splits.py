@@ -43,33 +43,39 @@ def row_keys(matrix: Array) -> Array:
     return keys
 
 
+def common_keys(keys: Array) -> Array:
+    values, counts = np.unique(keys, return_counts=True)
+    return values[counts > max(10, len(keys) // 100)]
+
+
 def separate_common_rows(keys: Array, used: Array) -> Array:
     """Give distinct keys to rows that repeat too often to be copies of one event.
 
     With few, discrete features, keeping those together would hide whole values from training.
     """
-    values, counts = np.unique(keys[used], return_counts=True)
-    common = np.flatnonzero(used & np.isin(keys, values[counts > max(10, used.sum() // 100)]))
+    common = np.flatnonzero(used & np.isin(keys, common_keys(keys[used])))
     keys = keys.copy()
     keys[common] ^= scramble(np.arange(len(common)))
     return keys
 
 
-def stratified_parts(keys: Array, strata: Array, shares: Sequence[float], used: Array, seed: int) -> Array:
+def stratified_parts(keys: Array, strata: Array | None, shares: Sequence[float], used: Array, seed: int) -> Array:
     """Number each row with a part, so that part i has about `shares[i]` of every stratum.
 
-    Rows with one key stay together. Rows that are not `used` have no effect on the others.
+    Rows with one key stay together. Rows that are not `used` have no effect on the others. Without `strata`,
+    a row's part follows from its own key alone.
     """
-    order = scramble(keys, seed)
+    order, edges = scramble(keys, seed), np.cumsum(shares)[:-1]
+    parts = np.searchsorted(edges, order / 2.0**64).astype(np.int8)
+    if strata is None:
+        return parts
     distinct, first, group = np.unique(order[used], return_index=True, return_inverse=True)
     sizes, home = np.bincount(group), strata[used][first]
-    edges = np.cumsum(shares)[:-1]
     group_parts = np.empty(len(distinct), np.int8)
     for stratum in np.unique(home):
         members = np.flatnonzero(home == stratum)
         middles = (np.cumsum(sizes[members]) - sizes[members] / 2) / sizes[members].sum()
         group_parts[members] = _with_every_part(np.searchsorted(edges, middles), len(shares))
-    parts = np.searchsorted(edges, order / 2.0**64).astype(np.int8)
     nearest = np.minimum(np.searchsorted(distinct, order[~used]), len(distinct) - 1)
     parts[~used] = np.where(distinct[nearest] == order[~used], group_parts[nearest], parts[~used])
     parts[used] = group_parts[group]
@@ -90,14 +96,16 @@ def fold_numbers(ids: Array, folds: int) -> Array:
     return np.asarray(ids % np.uint64(folds)).astype(np.int16)
 
 
-def parts_by_fold(ids: Array, strata: Array, folds: int, share: float, used: Array, seed: int) -> list[Array]:
+def parts_by_fold(ids: Array, strata: Array | None, folds: int, share: float, used: Array, seed: int) -> list[Array]:
     """Return each event's part in each fold. `share` of a fold's other events validate it.
 
     No event validates two folds, so the validation events of all folds together are independent.
     """
     own, share = fold_numbers(ids, folds), min(share, 1 / (folds - 1))
     shares = [max(1 - share * (folds - 1), 0), *[share] * (folds - 1)]
-    validated = (own + stratified_parts(ids, strata * folds + own, shares, used, seed)) % folds
+    validated = (
+        own + stratified_parts(ids, None if strata is None else strata * folds + own, shares, used, seed)
+    ) % folds
     return [np.select([own == k, validated == k], [TEST, VALIDATION], TRAIN).astype(np.int8) for k in range(folds)]
 
 

@@ -11,6 +11,7 @@ from heplearn.events.graphs import Graphs
 from heplearn.events.inputs import Data
 from heplearn.export.description import Exported
 from heplearn.export.onnx_graph import Graph, tensor_type
+from heplearn.parallel import threads
 
 _OPSETS = {"": 18, "ai.onnx.ml": 3}
 _IR_VERSION = 8
@@ -64,7 +65,9 @@ def write(model: Exported, path: Path) -> None:
 def run(model: Exported, path: Path, data: Data, ids: Array) -> Array | None:
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads()
+    session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])
 
     def score(rows: slice) -> Array:
         part = data[rows]

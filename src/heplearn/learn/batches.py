@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from heplearn.arrays import Array
+from heplearn.learn.devices import on_devices
 
 _MOST_BLOCK_EVENTS = 1 << 19  # short enough to notice Ctrl-C
 
@@ -87,7 +88,7 @@ class ArraySource:
 
     def __init__(self, events: Batch, count: int, batch_size: int) -> None:
         """`events` are padded arrays. Row `count` has no weight, and fills up short batches."""
-        self._events, self._count = jax.device_put(events), count
+        self._events, self._count = on_devices(events), count
         self._size = min(batch_size, len(events.w))
         self.steps = math.ceil(count / self._size)
         self._block_steps = math.ceil(min(len(events.w), _MOST_BLOCK_EVENTS) / self._size)

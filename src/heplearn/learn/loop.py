@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,7 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from heplearn.checkpoints import Checkpoint, Timer
 from heplearn.errors import Diverged, InputError
+from heplearn.learn import devices, lockstep
 from heplearn.learn.batches import Batch, Block, Source
 from heplearn.learn.compiling import compiled
 from heplearn.learn.objectives import Loss
@@ -55,6 +57,7 @@ class _Method(NamedTuple):
     schedule: str
     has_dropout: bool
     has_decay: bool
+    mesh: Any
 
 
 class _Rates(NamedTuple):
@@ -81,12 +84,15 @@ class Trainer:
     def __init__(self, net: Any, settings: Settings, total_steps: int, rng: np.random.Generator) -> None:
         parameters, self._structure = eqx.partition(net, eqx.is_inexact_array)
         has_dropout, has_decay = settings.dropout > 0, settings.weight_decay > 0
-        self.method = _Method(settings.loss, settings.optimiser, settings.schedule, has_dropout, has_decay)
+        self.method = _Method(
+            settings.loss, settings.optimiser, settings.schedule, has_dropout, has_decay, devices.mesh()
+        )
         averaging = 1 / max(settings.averaging * total_steps, 1)
         numbers = settings.learning_rate, settings.weight_decay, settings.dropout, averaging, total_steps
         seed = np.asarray(rng.integers(2**32), np.uint32)
         self.rates = _Rates._make([*(np.asarray(number, np.float32) for number in numbers), seed])
         self.state, self._rng = _start(parameters, settings.optimiser, settings.averaging > 0), rng
+        self.state = devices.on_devices(self.state)
 
     @property
     def net(self) -> Any:
@@ -98,7 +104,7 @@ class Trainer:
         state, sums = self.state, np.zeros(2)
         for block in source.blocks(self._rng):
             stop_if_cancelled()
-            state, block_sums = _train_block(state, block, self.rates, self._structure, self.method)
+            state, block_sums = lockstep.call(_train_block, state, block, self.rates, self._structure, self.method)
             sums += np.asarray(block_sums)
         if not np.isfinite(sums[0]):
             raise Diverged("training diverged. Lower `learning_rate`.")
@@ -113,23 +119,36 @@ def train(
     settings: Settings,
     rng: np.random.Generator,
     watch: Callable[[float, float], None] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> tuple[Any, History]:
     """Return the net, with NumPy parameters, at its best validation epoch, or else at its last.
 
     After each epoch, `watch` gets the share of training that is done and the validation loss.
     """
     trainer = Trainer(net, settings, settings.epochs * source.steps, rng)
-    history, best, lowest = History(), None, math.inf
-    for epoch in range(1, settings.epochs + 1):
-        history.train.append(trainer.epoch(source))
-        if validation is not None:
-            history.validation.append(mean_loss(trainer.net, validation, settings.loss))
-            if watch:
-                watch(epoch / settings.epochs, history.validation[-1])
-        if validation is None or history.validation[-1] < lowest or best is None:
-            best, history.kept, lowest = trainer.net, epoch, min([math.inf, *history.validation])
-        elif settings.patience is not None and epoch - history.kept >= settings.patience:
-            break
+    history, best, timer, is_finished = History(), trainer.net, Timer(), False
+    checkpoint = checkpoint and checkpoint.of(settings, rng.bit_generator.state)
+    arrays, structure = eqx.partition((trainer.state, best), eqx.is_array)
+    if checkpoint and (saved := checkpoint.load()):
+        (facts, rng.bit_generator.state, is_finished), leaves = saved
+        history, (trainer.state, best) = (
+            History(**facts),
+            eqx.combine(jax.tree.unflatten(jax.tree.structure(arrays), leaves), structure),
+        )
+    with lockstep.joined():
+        while not is_finished:
+            history.train.append(trainer.epoch(source))
+            epoch, lowest = len(history.train), min(history.validation, default=math.inf)
+            if validation is not None:
+                history.validation.append(mean_loss(trainer.net, validation, settings.loss))
+                if watch:
+                    watch(epoch / settings.epochs, history.validation[-1])
+            if validation is None or history.validation[-1] < lowest or epoch == 1:
+                best, history.kept = trainer.net, epoch
+            is_finished = epoch == settings.epochs or epoch - history.kept >= (settings.patience or math.inf)
+            if checkpoint and (is_finished or timer.is_due()):
+                leaves = jax.tree.leaves(on_host(eqx.filter((trainer.state, best), eqx.is_array)))
+                checkpoint.save([asdict(history), rng.bit_generator.state, is_finished], leaves)
     return on_host(best), history
 
 
@@ -162,7 +181,7 @@ def _start(parameters: Any, optimiser: Any, averaged: bool) -> _State:
 def _train_block(state: _State, block: Block, rates: _Rates, structure: Any, method: _Method) -> Any:
     def step(i: jax.Array, carried: tuple[_State, jax.Array]) -> tuple[_State, jax.Array]:
         state, sums = carried
-        batch = block.batch(i)
+        batch = devices.shared_out(block.batch(i), method.mesh)
 
         def objective(parameters: Any, piece: Batch, number: Any, pieces: int) -> jax.Array:
             net = eqx.combine(parameters, structure)
@@ -181,7 +200,7 @@ def _train_block(state: _State, block: Block, rates: _Rates, structure: Any, met
         )
         return state, sums + jnp.stack([value * block.size, jnp.sum(batch.w)])
 
-    return _repeat(block.steps, step, (state, jnp.zeros(2)))
+    return devices.replicated(_repeat(block.steps, step, (state, jnp.zeros(2))), method.mesh)
 
 
 def _sum_over_pieces(function: Callable[[Batch, Any, int], Any], batch: Batch) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.learn.batches import Batch, Block, bucket
+from heplearn.learn.devices import on_devices
 from heplearn.nets.linear import SparseRows
 
 _MOST_STEPS = 8
@@ -44,7 +45,7 @@ class PackedSource:
         self._size = np.asarray(weight / self.steps, np.float32)
         self._length = 1 if one_at_a_time else min(self.steps, _MOST_STEPS)
         self._whole = (
-            _Single(jax.device_put(pack([np.arange(count)], None)[0]), self._size)
+            _Single(on_devices(pack([np.arange(count)], None)[0]), self._size)
             if self.steps == 1 and not one_at_a_time
             else None
         )

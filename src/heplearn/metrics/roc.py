@@ -41,6 +41,19 @@ class Roc:
         """Of the signal, and of the background."""
         return self.signal / self.signal[-1], self.background / self.background[-1]
 
+    def area(self) -> Estimate:
+        """Return the AUC with DeLong's error, for a curve whose events are no longer at hand."""
+        if not self.is_defined:
+            return UNDEFINED
+        signal, background = self.efficiencies
+        beats, beaten_by = 1 - (background[1:] + background[:-1]) / 2, (signal[1:] + signal[:-1]) / 2
+        area = float(np.diff(signal) @ beats)
+        sides = (
+            (self.signal_squares / self.signal[-1] ** 2, beats),
+            (self.background_squares / self.background[-1] ** 2, beaten_by),
+        )
+        return Estimate(area, math.sqrt(sum(np.diff(squares) @ (own - area) ** 2 for squares, own in sides)))
+
     def signal_efficiency(self, background: float) -> Estimate:
         if not self.is_defined:
             return UNDEFINED

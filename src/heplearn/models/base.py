@@ -38,6 +38,7 @@ class Model(BaseEstimator):
     pca: Components | None = None
     _input_dtype: ClassVar[type] = np.float32
     _accepts_sparse: ClassVar[bool] = False
+    can_stream: ClassVar[bool] = False
 
     def _learn(self, problem: Problem, x: Node) -> Node:
         """Fit, and return the logits, or the predictions of standardised targets, as a function of `x`."""
@@ -75,11 +76,13 @@ class Model(BaseEstimator):
         components = apply(
             "float32", PCA(self.pca, whiten=True, standardise=True).learn(problem.train).node(x).clip(-1e30, 1e30)
         )
-        table = Program.of(components).run(problem.train.table)
-        parts = {
-            name: replace(part, table=table) for name in ("train", "validation") if (part := getattr(problem, name))
-        }
-        learnt = self._learn(replace(problem, **parts), inputs(table.shape[1], self._input_dtype))
+        program = Program.of(components)
+        shared_table = program.run(problem.train.table)
+
+        def projected(part: Part) -> Part:
+            return replace(part, table=shared_table if part.table is problem.train.table else program.run(part.table))
+
+        learnt = self._learn(problem.changed(projected), inputs(components.width, self._input_dtype))
         return self._finish(Program.of(learnt)(components), problem)
 
     def _finish(self, learnt: Node, problem: Problem) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from heplearn.errors import InputError
 from heplearn.models.base import Classifier, Model, Regressor
@@ -21,6 +21,8 @@ class Blend(Model):
     members: Sequence[Any] | None = None
     validation: Rate = 0.15
     random_state: Any = None
+
+    can_stream: ClassVar[bool] = True
 
     def _validation_share(self) -> float:
         return self.validation

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import partial
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -10,11 +11,20 @@ from heplearn.errors import InputError
 from heplearn.models.base import Classifier, Regressor
 from heplearn.models.calibration import combined
 from heplearn.models.losses import ClassLoss, RegressionLoss
-from heplearn.models.network import VALIDATION_BATCH, Activation, Network, Resumable, table_source
+from heplearn.models.network import (
+    VALIDATION_BATCH,
+    Activation,
+    Network,
+    Resumable,
+    fits_at_once,
+    table_source,
+    training_source,
+)
 from heplearn.models.online import FEWEST_FOR_SCALING, Online
 from heplearn.models.options import AUTO, Auto, Count, Rate, settled
 from heplearn.models.problem import Problem
 from heplearn.models.scaling import for_networks
+from heplearn.parallel import run_jobs
 from heplearn.program import Node, Program
 
 _MOST_EVENTS_FOR_TWO_MEMBERS = 200_000
@@ -28,6 +38,8 @@ class _MLP(Online, Network):
     dropout: Rate | Auto = AUTO
     members: Count | Auto = AUTO
     network: Callable[..., Any] | None = None
+
+    can_stream: ClassVar[bool] = True
 
     @property
     def _is_embedded(self) -> bool:
@@ -57,27 +69,35 @@ class _MLP(Online, Network):
         return defaults
 
     def _learn(self, problem: Problem, x: Node) -> Node:
-        events, rng = len(problem.train), np.random.default_rng(self._seed())
+        events, rng = problem.events, np.random.default_rng(self._seed())
         problem = problem if self.patience else replace(problem, validation=None)
         z = for_networks(x, problem.train, with_flags=self.network is None)
-        source = table_source(
-            z, problem.train, self._batch_size(events, 64 if events < 3000 else 256 if events < 200_000 else 1024)
+        source = training_source(
+            z,
+            problem,
+            self._seed(),
+            self._batch_size(events, 64 if events < 3000 else 256 if events < 200_000 else 1024),
         )
         validation = table_source(z, problem.validation, VALIDATION_BATCH) if problem.validation else None
         count = settled(self.members, 2 if self._is_embedded and events <= _MOST_EVENTS_FOR_TWO_MEMBERS else 1)
-        margins, stretch = [], 1.0
-        for member in range(count):
+
+        def member(problem: Problem, stretch: float, rng: np.random.Generator) -> tuple[Any, Any, float]:
             net = self._net(z.width, problem.outputs, rng)
             settings = self._settings(problem, **self._defaults(events, source.steps, stretch) | _own_noise(net))
             net, curve = self._train(net, (source, validation), settings, rng, problem)
-            margins.append(net.describe(z))
-            if member == 0:
-                self.curve_, problem = curve, replace(problem, watch=None)
-                # The first net shows whether these events want longer training, or more restraint.
-                done = curve.kept / settings.epochs
-                stretch = 1.0 if not validation else 3.0 if done > 0.9 else 0.4 if done < 0.5 else 1.0
-        self._frame = Resumable(Program.of(z), net)
-        return combined(margins, problem if self.has_usual_loss else replace(problem, validation=None))[0]
+            return net, curve, curve.kept / settings.epochs
+
+        first, self.curve_, done = member(problem, 1.0, rng)
+        # The first net shows whether these events want longer training, or more restraint.
+        stretch = 1.0 if not validation else 3.0 if done > 0.9 else 0.4 if done < 0.5 else 1.0
+        jobs = [
+            partial(member, replace(problem, watch=None), stretch, own) for own in [rng, *rng.spawn(count)][: count - 1]
+        ]
+        nets = [first, *(net for net, _, _ in run_jobs(jobs, fits_at_once(len(jobs))))]
+        self._frame = Resumable(Program.of(z), nets[-1])
+        return combined(
+            [net.describe(z) for net in nets], problem if self.has_usual_loss else replace(problem, validation=None)
+        )[0]
 
     def _learn_more(self, problem: Problem, x: Node) -> Node:
         if not hasattr(self, "_frame"):

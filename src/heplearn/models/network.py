@@ -82,7 +82,7 @@ class Network(Model):
     ) -> tuple[Any, Curve]:
         from heplearn.learn.loop import train
 
-        net, history = train(net, *sources, settings, rng, problem.watch)
+        net, history = train(net, *sources, settings, rng, problem.watch, problem.checkpoint(self.get_params()))
         epochs = list(range(1, len(history.train) + 1))
         return net, Curve("epoch", epochs, history.train, history.validation, history.kept)
 
@@ -102,6 +102,24 @@ class Resumable(NamedTuple):
 
     prepare: Program
     net: Any
+
+
+def fits_at_once(count: int) -> int:
+    """Return how many of some nets should train at once even if there are fewer cores."""
+    from heplearn.learn import lockstep
+
+    return count if lockstep.is_wanted() else 1
+
+
+def training_source(z: Node, problem: Problem, seed: int, batch_size: int) -> "Source":
+    from heplearn.learn.batches import Batch
+    from heplearn.learn.disk import DiskSource
+
+    if not (stream := problem.stream):
+        return table_source(z, problem.train, batch_size)
+    program = Program.of(z)
+    pieces = (Batch(program.run(part.table, part.rows), part.y, part.w) for part in stream.parts())
+    return DiskSource(pieces, 4 * (z.width + 2) * stream.count, batch_size, stream.folder, seed)
 
 
 def table_source(z: Node, events: Part, batch_size: int) -> "ArraySource":

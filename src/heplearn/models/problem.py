@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from heplearn.arrays import Array, some_rows
+from heplearn.checkpoints import Checkpoint
 
 if TYPE_CHECKING:
     from heplearn.events.inputs import Data
@@ -58,11 +60,24 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """About `count` events that do not fit in memory, a part at a time. Caches of them go into `folder`."""
+
+    parts: Callable[[], Iterator[Part]]
+    count: int
+    folder: Path
+
+    def changed(self, change: Callable[[Part], Part]) -> "Stream":
+        return replace(self, parts=lambda: map(change, self.parts()))
+
+
+@dataclass(frozen=True)
 class Problem:
     """`outputs` is 1 for two classes, else the number of classes or of targets.
 
     A model tells `watch` its progress, from 0 to about 1, and its validation loss. It may raise to stop.
     Networks for images and graphs learn from `data`; the parts' rows then number its events, nodes or edges.
+    With a `stream` of all training events, `train` is a sample of them.
     """
 
     task: Task
@@ -71,6 +86,22 @@ class Problem:
     validation: Part | None
     watch: Callable[[float, float], None] | None = None
     data: "Data | None" = None
+    stream: Stream | None = None
+    checkpoints: Checkpoint | None = None
+
+    @property
+    def events(self) -> int:
+        return self.stream.count if self.stream else len(self.train)
+
+    def training_parts(self) -> Iterator[Part]:
+        return self.stream.parts() if self.stream else self.train.blocks()
+
+    def checkpoint(self, *settings: object) -> Checkpoint | None:
+        """Return the place for the state of a fit with these settings."""
+        if not self.checkpoints:
+            return None
+        some = self.train[:: len(self.train) // 1000 + 1]
+        return self.checkpoints.of(self.events, self.validation is None, some.x, some.y, some.w, *settings)
 
     @property
     def features(self) -> int:
@@ -90,11 +121,14 @@ class Problem:
         return mean, np.where(spread > 0, spread, 1)
 
     def with_targets(self, shift: Array, scale: Array) -> "Problem":
-        train, validation = (
-            part and replace(part, y=(part.y - shift) / scale) for part in (self.train, self.validation)
+        return self.changed(lambda part: replace(part, y=(part.y - shift) / scale))
+
+    def changed(self, change: Callable[[Part], Part]) -> "Problem":
+        validation, stream = (
+            None if self.validation is None else change(self.validation),
+            self.stream and self.stream.changed(change),
         )
-        assert isinstance(train, Part)
-        return replace(self, train=train, validation=validation)
+        return replace(self, train=change(self.train), validation=validation, stream=stream)
 
 
 @dataclass(frozen=True)

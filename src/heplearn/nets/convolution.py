@@ -19,7 +19,7 @@ _PIECE_PIXELS, _MOST_PIECES = 24_000, 8
 
 
 def _on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return jax.default_backend() == "cpu" and jax.device_count() == 1
 
 
 def in_pieces(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:

@@ -231,7 +231,7 @@ def overtraining_table(results: "Results") -> Table:
 
 
 def gaps_table(results: "Results") -> Table | None:
-    rows = [[name, *(f"{count:,}" for count in vars(gaps).values())] for name, gaps in results.gaps.items()]
+    rows = [[name, *(f"{count:,}" for count in gaps)] for name, gaps in results.gaps.items()]
     return (
         Table("Missing values", ["Feature", "NaN or absent", "Infinite", "Declared sentinel"], rows) if rows else None
     )
@@ -241,6 +241,7 @@ def split_in_words(results: "Results") -> str:
     config, fold = results.config, results.folds[0]
     rows = f"rows of {config.rows}" if config.rows else "events" if config.level == "graph" else f"{config.level}s"
     sizes = f"{len(fold.train):,} training, {len(fold.validation):,} validation and {len(fold.test):,} test {rows}"
+    sizes += " in the subset" * bool(results.totals)
     if config.split.folds:
         return f"{config.split.folds} folds by {config.event_id} mod {config.split.folds}; the first has {sizes}"
     return sizes

@@ -36,7 +36,10 @@ class Blindfold:
         """Before there is a `trained` model, its `outputs` serve to check the expression."""
         self._outputs = trained.outputs if trained else outputs
         scored = copy.copy(source)
-        scored.columns = source.columns | {name: Column((name,), "float64") for name in self._outputs}
+        scored.path, scored.columns = (
+            source.path,
+            source.columns | {name: Column((name,), "float64") for name in self._outputs},
+        )
         self._blind = Expression(blinding.expression, scored, "blind") if blinding.expression else None
         self._hidden, self._shown = (
             [Expression(cut, source, "region") for cut in own] for own in (blinding.hidden, blinding.shown)

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ByteSize, Field, model_validator
 
-from heplearn.errors import context, listing, suggest
+from heplearn.errors import listing, suggest
 from heplearn.run.analysis import Fit, Friends, Regions, Rejection, Variations
 from heplearn.run.layouts import Hits, Image, Particles
-from heplearn.run.yaml_file import read_yaml
+from heplearn.run.yaml_file import read_section
 from heplearn.sections import Named, Section, Share, Text, Texts, as_list, refuse_repeats, validated
 
 AUTO = "auto"
@@ -123,6 +123,8 @@ class Config(Section):
     fit: Fit | None = None
     significance: Significance = Significance()
     models: Annotated[dict[str, Any], BeforeValidator(_as_models), Field(min_length=1)] | None = None
+    memory: Annotated[ByteSize, Field(ge=10**8)] | None = None
+    cache: Text | None = None
     diagnose: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
 
@@ -240,10 +242,13 @@ def _stem(files: Any) -> str:
     return (Path(files).name.partition(".")[0].strip("*_") if is_path else "") or "events"
 
 
-def load_config(source: str | os.PathLike[str] | Mapping[str, Any]) -> tuple[Config, Path]:
-    """Return the config, and the folder that its paths are relative to."""
+def load_config(
+    source: str | os.PathLike[str] | Mapping[str, Any], options: Mapping[str, Any] | None = None
+) -> tuple[Config, Path]:
+    """Return the config, and the folder that its paths are relative to. Those `options` that are set win over
+    its keys.
+    """
+    given = {key: value for key, value in (options or {}).items() if value}
     if isinstance(source, Mapping):
-        return validated(Config, source, "config"), Path()
-    with context(os.fspath(source)):
-        data = read_yaml(Path(source))
-    return validated(Config, data, os.fspath(source)), Path(source).parent
+        return validated(Config, {**source, **given}, "config"), Path()
+    return validated(Config, read_section(Path(source)) | given, os.fspath(source)), Path(source).parent

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import awkward as ak
 import numpy as np
 
 from heplearn.arrays import Array
+from heplearn.cluster import shared, streamed
 from heplearn.errors import InputError, context, listing
 from heplearn.events.expression import Expression
 from heplearn.events.graphs import Graphs
@@ -39,7 +40,7 @@ class _Reader:
 
     def __init__(self, trained: Trained, request: Request, source: Source, with_id: bool) -> None:
         (self.source,) = with_rows([source], trained.rows)
-        self._trained, self._model, self._size = trained, trained.model(request.model), request.chunk_size
+        self._outputs, self._model, self._size = trained.outputs, trained.model(request.model), request.chunk_size
         self.scorer = Scorer(trained, self._model, self.source, with_id)
         try:
             self.cut = Expression(cut, source, "cut") if (cut := request.cut or trained.cut) else None
@@ -60,7 +61,7 @@ class _Reader:
     def scores(self, chunk: Chunk, data: Any = None) -> Columns:
         data = self.scorer.features.read(chunk) if data is None else data
         scores = np.ascontiguousarray(self.scorer.score(chunk, data).T)
-        named = dict(zip(self._trained.outputs, scores, strict=True))
+        named = dict(zip(self._outputs, scores, strict=True))
         if isinstance(particles := self.scorer.features.objects, GraphReader) and self._model.level != "graph":
             assert isinstance(data.objects, Graphs)
             return particles.as_lists(chunk, data.objects, self._model.level, named)
@@ -142,30 +143,55 @@ def score_chunks(
         from heplearn.run.novelty import Novelty
 
         ranker = Novelty(trained)
-    for reader, copied in zip(readers, kept, strict=True):
-        varied = variations.pop(0)
-        for chunk in reader.chunks([*copied.values(), *(one for own in varied.values() for one in own.expressions)]):
+    jobs = (_Job(reader, copied, variations.pop(0)) for reader, copied in zip(readers, kept, strict=True))
+    for results in streamed(
+        _Scoring.chunks, jobs, shared(_Scoring(trained, id_name if with_id else None, dtypes, ranker))
+    ):
+        for result in results:
+            if isinstance(result, str):
+                tell(result)
+            else:
+                yield result
+
+
+class _Job(NamedTuple):
+    reader: _Reader
+    kept: dict[str, Expression]
+    varied: dict[str, _Varied]
+
+
+@dataclass(frozen=True)
+class _Scoring:
+    """What all sources share."""
+
+    trained: Trained
+    id_name: str | None
+    dtypes: dict[str, np.dtype[Any]]
+    ranker: Any
+
+    def chunks(self, job: _Job) -> Iterator[Columns | str]:
+        """Yield a source's columns, and then any remarks."""
+        (reader, kept, varied), trained = job, self.trained
+        for chunk in reader.chunks([*kept.values(), *(one for own in varied.values() for one in own.expressions)]):
             data = reader.scorer.features.read(chunk)
             scores = reader.scores(chunk, data)
             columns = scores | reader.passed(chunk)
             columns |= {"trained_on": chunk.for_events(trained.was_seen(data.x))} if "seen" in trained.arrays else {}
-            columns |= {"novelty": chunk.for_events(ranker.pvalues(data))} if ranker else {}
+            columns |= {"novelty": chunk.for_events(self.ranker.pvalues(data))} if self.ranker else {}
             for own in varied.values():
                 columns |= own.columns(chunk, scores)
-            if clashes := set(keep).intersection(columns):
+            if clashes := set(kept).intersection(columns):
                 raise InputError(f"cannot keep {listing(clashes)}: `apply` writes a column of that name itself.")
-            first = {id_name: reader.ids(chunk)} if with_id else {}
+            first = {self.id_name: reader.ids(chunk)} if self.id_name else {}
             yield (
                 first
-                | {name: _as_type(one.values(chunk.events), dtypes[name]) for name, one in copied.items()}
+                | {name: _as_type(one.values(chunk.events), self.dtypes[name]) for name, one in kept.items()}
                 | columns
             )
         for name, own in varied.items():
             if own.unmatched:
-                tell(
-                    f"{reader.source.name}: {own.unmatched:,} events of {name!r} have no nominal row. For "
-                    "them, score its tree on its own."
-                )
+                lost = f"{own.unmatched:,} events of {name!r} have no nominal row"
+                yield f"{reader.source.name}: {lost}. For them, score its tree on its own."
 
 
 def _variations(

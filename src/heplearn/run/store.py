@@ -51,6 +51,10 @@ class StoredModel:
     def _loaded(self) -> Parts:
         return self.load()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker may not see the run's folder."""
+        return vars(self) | {"_loaded": self._loaded, "load": None}
+
     @property
     def programs(self) -> list[Program]:
         return self._loaded.programs

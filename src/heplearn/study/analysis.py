@@ -2,11 +2,12 @@
 
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from heplearn import cluster
 from heplearn.arrays import Array, some_rows
+from heplearn.cluster import shared, spread
 from heplearn.errors import InputError, listing, suggest
 from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader
@@ -38,6 +39,10 @@ class Analyst:
         if not config.event_id and any(variation.tree for variation in config.variations.values()):
             raise InputError(
                 "a variation with its own `tree` needs an `event_id`, to tell which events were trained on."
+            )
+        if events.everything and not config.split.folds:
+            raise InputError(
+                "histograms of more events than fit in `memory` need folds. Give an `event_id`, such as Entry$."
             )
         bound = [*opened.simulation, *opened.data]
         self._fillers = [filler for number, one in enumerate(bound) for filler in fillers_for(config, one, number)]
@@ -78,14 +83,15 @@ class Analyst:
     def analyse(self, trained: Trained, model: str, test: Scored, folds: list[Fold]) -> Analysis:
         config, log, filled = self._config, self._log, Filled()
         booking = self._booking(trained, model, test, folds)
-        log.begin("Filling histograms", len(self._fillers))
+        log.begin("Filling histograms")
 
-        def fill(filler: Any) -> Filled:
-            own = filler.fill(booking)
-            log.advance()
-            return own
-
-        for own in run_jobs([partial(fill, filler) for filler in self._fillers]):
+        jobs = [partial(filler.fill, booking) for filler in self._fillers]
+        each = (
+            spread(lambda own, filler: filler.fill(own), self._fillers, shared(booking))
+            if cluster.in_use()
+            else run_jobs(jobs)
+        )
+        for own in each:
             filled.merge(own)
         processes = self._processes(filled)
         stacks = {

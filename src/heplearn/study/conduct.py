@@ -5,8 +5,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from pydantic import ByteSize
+
 from heplearn.errors import InputError, listing
-from heplearn.parallel import return_free_memory, run_jobs
+from heplearn.parallel import run_jobs
+from heplearn.resources import return_free_memory
 from heplearn.run.config import Config
 from heplearn.study import inputs
 from heplearn.study.analysis import Analyst
@@ -21,19 +24,27 @@ from heplearn.study.loading import read_events
 from heplearn.study.log import Log
 from heplearn.study.opening import open_study
 from heplearn.study.pictures import take_pictures
-from heplearn.study.plans import make_plans, refuse_unfit
+from heplearn.study.plans import Plan, make_plans, refuse_unfit
 from heplearn.study.rejection import rejected_classes
 from heplearn.study.results import Results
-from heplearn.study.tuning import Journal
+from heplearn.study.subset import Budget
+from heplearn.study.totals import with_totals
+from heplearn.study.workplace import Workplace
 
 
-def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = None) -> Results:
+def conduct(config: Config, folder: Path, log: Log, workplace: Workplace | None = None) -> Results:
     """Run the study. Whatever the config left open is written into it."""
     if config.task == "exploration":
         raise InputError("to explore events, use `heplearn explore`.")
     plans = make_plans(config)
     opened = open_study(config, folder, log)
-    events, folds, place = divide(read_events(config, opened, log), config, log)
+    budget = Budget.of(
+        config.memory, folder / config.cache if config.cache else workplace.folder if workplace else None
+    )
+    events, folds, place = divide(read_events(config, opened, log, budget), config, log)
+    if events.everything:
+        config.memory = ByteSize(budget.bytes)
+        _note_subset(events, plans, log)
     if config.level != "graph":
         events, folds, place = by_element(events, folds, place, config)
     refuse_unfit(plans, events)
@@ -45,10 +56,10 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
     events.files.extend(FileRead.of(name, one) for name, own in opened.friends.items() for one in own)
     inputs.warn_of_few_events(events, folds, log)
     return_free_memory()
-    gaps = inputs.count_gaps(events, config.missing, log)
+    gaps = inputs.gaps_in(events, config.missing)
     correlations = inputs.correlations(events, config.missing, log)
-    fitter = Fitter(config, events, folds, log, journal)
-    fits = fitter.fit(plans)
+    fitter = Fitter(config, events, folds, workplace)
+    fits = fitter.fit(plans, log)
     cancellation = inputs.summarise_cancellation(list(fitter.cancellations.values()), log)
     for name, own in fits.items():
         for caution in own[0].model.cautions_ if own[0].model else ():
@@ -73,10 +84,27 @@ def conduct(config: Config, folder: Path, log: Log, journal: Journal | None = No
         config, events, folds, place, models, best, choices, chosen_figures, importance, correlations, gaps,
         cancellation, diagnoses, inputs.score_grid(events, fits, config.missing), pictures, log,
     )  # fmt: skip
+    results = with_totals(results, log) if events.everything else results
+    inputs.note_gaps(results.gaps, log)
     if not analyst:
         return results
     model = (config.fit and config.fit.model) or best
     return replace(results, analysis=analyst.analyse(results.scoring(), model, models[model].pooled("test"), folds))
+
+
+def _note_subset(events: Events, plans: dict[str, Plan], log: Log) -> None:
+    assert events.everything
+    log.note(
+        f"The {events.everything.count:,} events exceed the memory budget, so they are cached on disk. Nets "
+        "and trees train "
+        "on all of theirs, and test figures, yields and scores.parquet cover all. Plots, training and "
+        "validation figures "
+        f"and all choices use a random subset of {len(events):,}."
+    )
+    if small := [
+        name for name, plan in plans.items() if plan.decorrelate or not getattr(plan.estimator, "can_stream", False)
+    ]:
+        log.note(f"Model {listing(small)} learns from the subset alone.")
 
 
 def _diagnoses(fitter: Fitter, fits: dict[str, list[Fit]], config: Config, log: Log) -> dict[str, Diagnosis]:
@@ -90,7 +118,14 @@ def _diagnoses(fitter: Fitter, fits: dict[str, list[Fit]], config: Config, log: 
         log.warn("`diagnose` needs a model of type trees, mlp or linear.")
     log.begin("Diagnosing")
     problem = fitter.pose(0)
-    return {name: diagnose(model, problem, config.seed) for name, model in models.items() if model}
+    if problem.stream:  # its curves are those of the subset
+        problem = replace(problem, stream=None)
+        models = {name: model and model.seeded_copy(config.seed).learn(problem) for name, model in models.items()}
+    return {
+        name: diagnose(model, replace(problem, checkpoints=None), config.seed)
+        for name, model in models.items()
+        if model
+    }
 
 
 def _refuse_clashing_names(events: Events, models: list[str], config: Config) -> None:

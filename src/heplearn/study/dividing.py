@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from heplearn.arrays import Array
 from heplearn.errors import InputError, listing
 from heplearn.events import splits
 from heplearn.events.features import MOST_CATEGORIES
@@ -13,7 +14,7 @@ from heplearn.study.log import Log
 from heplearn.study.screening import giving_label_away, uninformative
 
 
-def divide(events: Events, config: Config, log: Log) -> tuple[Events, list[Fold], np.ndarray]:
+def divide(events: Events, config: Config, log: Log) -> tuple[Events, list[Fold], Array]:
     """Return the events with their final features, the folds, and each event's fold or part.
 
     The config's `split` and `features` are settled.
@@ -87,29 +88,51 @@ def _screened(events: Events, reasons: dict[int, str], is_default: bool, log: Lo
     return events
 
 
-def _folds(events: Events, config: Config) -> tuple[list[Fold], np.ndarray]:
+class Divider:
+    """Gives events their parts. Without strata, a chunk of them gets the same ones as it would among all."""
+
+    def __init__(self, events: Events, config: Config) -> None:
+        self._config, self._by_value, self._width = config, events.ids is None and not config.rows, len(events.features)
+        self._common = splits.common_keys(self._keys(events)) if events.everything and self._by_value else None
+
+    def _keys(self, events: Events) -> Array:
+        return splits.row_keys(events.x[:, : self._width]) if self._by_value else events.keys
+
+    def parts(self, events: Events, strata: Array | None = None) -> list[Array]:
+        """Return each event's part in each fold."""
+        split, seed, keys, used = self._config.split, self._config.seed, self._keys(events), events.w != 0
+        assert split.validation
+        if split.folds:
+            return splits.parts_by_fold(keys, strata, split.folds, split.validation, used, seed)
+        assert split.test
+        if self._common is not None:
+            keys = np.where(np.isin(keys, self._common), events.keys, keys)
+        elif self._by_value:
+            keys = splits.separate_common_rows(keys, used)
+        return [
+            splits.stratified_parts(
+                keys, strata, [1 - split.validation - split.test, split.validation, split.test], used, seed
+            )
+        ]
+
+    def place(self, events: Events) -> Array:
+        """Return each event's fold, or else its part."""
+        folds = self._config.split.folds
+        return splits.fold_numbers(events.keys, folds) if folds else self.parts(events)[0]
+
+
+def _folds(events: Events, config: Config) -> tuple[list[Fold], Array]:
     split, used, ids = config.split, events.w != 0, events.ids
     group = events.y if events.classes else np.zeros(len(events), np.int16)
     names = [f"class {name!r}" for name in events.classes] or ["the sample"]
-    strata = events.sample.astype(np.int64) * len(names) + group
-    assert split.validation is not None
     if split.folds:
         assert ids is not None
         splits.check_folds(ids[used], split.folds, f"event id {config.event_id!r}")
         for k, name in enumerate(names):
             splits.check_folds(ids[used & (group == k)], split.folds, name + cuts_in_words(config))
-        parts = splits.parts_by_fold(ids, strata, split.folds, split.validation, used, config.seed)
-        place = splits.fold_numbers(ids, split.folds)
-    else:
-        assert split.test is not None
-        keys = (
-            events.keys
-            if ids is not None or config.rows
-            else splits.separate_common_rows(splits.row_keys(events.x), used)
-        )
-        shares = [1 - split.validation - split.test, split.validation, split.test]
-        place = splits.stratified_parts(keys, strata, shares, used, config.seed)
-        parts = [place]
+    divider = Divider(events, config)
+    parts = divider.parts(events, None if events.everything else events.sample.astype(np.int64) * len(names) + group)
+    place = divider.place(events) if split.folds else parts[0]
     folds = [Fold.from_parts(own, used) for own in parts]
     for fold in folds:
         for part, rows in zip(splits.PART_NAMES, (fold.train, fold.validation, fold.test), strict=True):

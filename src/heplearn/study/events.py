@@ -1,12 +1,14 @@
 """The selected events of a study, in memory."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from heplearn.arrays import Array
+from heplearn.events.disk import Spool
+from heplearn.events.features import renumbered
 from heplearn.events.inputs import Data, Feature, Objects
 from heplearn.events.source import Source
 
@@ -43,6 +45,30 @@ class FileRead:
 
 
 @dataclass(frozen=True)
+class Everything:
+    """All `count` selected events on disk, with what turns them into `Events`.
+
+    For each row of the subset that is in memory, it has the `position` among all, and how many it `stands_for`.
+    """
+
+    spool: Spool
+    count: int
+    columns: list[str]
+    lookups: dict[int, Array]
+    class_of: Array | None
+    position: Array
+    stands_for: Array
+
+
+def columns_as_fields(arrays: dict[Any, Array], labels: list[str], class_of: Array | None) -> dict[str, Any]:
+    """Return the fields of `Events` that have a value for each row."""
+    names = "x", "y", "w", "sample", "file", "entry", "ids", "index", "train_w", "flattened"
+    fields: dict[str, Any] = {name: arrays.get(name) for name in names}
+    fields["spectators"] = {key[0]: own for key, own in arrays.items() if isinstance(key, tuple)}
+    return fields if class_of is None else fields | {"y": class_of[arrays["y"]], "kinds": (labels, arrays["y"])}
+
+
+@dataclass(frozen=True)
 class Events:
     """`x` holds raw feature values and `w` signed physical weights.
 
@@ -50,7 +76,7 @@ class Events:
     `sample` and `file` number `samples` and `files`. After the features, `x` holds the `extra` inputs.
     In a task on nodes or edges, `elements` has their classes and `y`; the rows then become those, and `whole`
     has the events. `kinds` has the labels as given, before any were merged into signal and background, and each row's.
-    If the rows are objects, `index` is their place in their event.
+    If the rows are objects, `index` is their place in their event. With `everything`, the rows are a subset.
     """
 
     features: list[Feature]
@@ -74,6 +100,7 @@ class Events:
     index: Array | None = None
     train_w: Array | None = None
     flattened: Array | None = None
+    everything: Everything | None = None
 
     def __len__(self) -> int:
         return len(self.w)
@@ -101,6 +128,20 @@ class Events:
     @property
     def inputs(self) -> list[Feature]:
         return [*self.features, *self.extra]
+
+    def chunks(self) -> Iterator["Events"]:
+        """Yield `everything` in order, with the inputs that these events have."""
+        everything = self.everything
+        assert everything
+        kept = [everything.columns.index(feature.name) for feature in self.features]
+        for arrays in (arrays for arrays in everything.spool if len(arrays["w"])):
+            x = arrays["x"]
+            for i, lookup in everything.lookups.items():
+                x[:, i] = renumbered(x[:, i], lookup)
+            arrays["x"] = x if len(kept) == x.shape[1] else x.take(kept, axis=1)
+            arrays |= {(name,): arrays[name,].astype(own.dtype, copy=False) for name, own in self.spectators.items()}
+            fields = columns_as_fields(arrays, self.kinds[0] if self.kinds else [], everything.class_of)
+            yield replace(self, everything=None, **fields).with_extra({one.name: one.expression for one in self.extra})
 
     def with_extra(self, spectators: dict[str, str]) -> "Events":
         """Make spectators, given with their expressions, inputs for the models that need them."""

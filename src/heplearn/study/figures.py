@@ -9,7 +9,7 @@ from heplearn.arrays import Array
 from heplearn.learn.objectives import Objective
 from heplearn.metrics import Estimate
 from heplearn.metrics.classification import own_probability
-from heplearn.metrics.roc import auc_and_pulls
+from heplearn.metrics.roc import Roc, auc_and_pulls
 from heplearn.metrics.weighted import quadrature
 from heplearn.study.events import Events
 from heplearn.study.fitting import Scored
@@ -72,12 +72,17 @@ def figures(events: Events, scored: Scored, is_bounded: bool, surrogate: Objecti
         result |= entries(f"{surrogate.name}_loss", metrics.weighted_mean(bounds, w))
     result["confusion"] = metrics.confusion_matrix(y, predicted, w, classes=len(events.classes))
     if events.task == "binary":
-        roc = metrics.roc_curve(y, score, w)
-        for level in BACKGROUND_LEVELS:
-            result |= entries(f"signal_efficiency_at_{level}", roc.signal_efficiency(level / 100))
-        for level in SIGNAL_LEVELS:
-            result |= entries(f"background_rejection_at_{level}", roc.background_rejection(level / 100))
+        result |= roc_figures(metrics.roc_curve(y, score, w))
         result |= entries("separation", metrics.separation(y, score, w))
+    return result
+
+
+def roc_figures(roc: Roc) -> Figures:
+    result: Figures = {}
+    for level in BACKGROUND_LEVELS:
+        result |= entries(f"signal_efficiency_at_{level}", roc.signal_efficiency(level / 100))
+    for level in SIGNAL_LEVELS:
+        result |= entries(f"background_rejection_at_{level}", roc.background_rejection(level / 100))
     return result
 
 

@@ -1,33 +1,42 @@
 """Fits every model on every fold, and scores each fold's events."""
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+import heplearn
+from heplearn import cluster
 from heplearn.arrays import Array, some_rows
+from heplearn.cluster import shared, side_by_side, spread
 from heplearn.errors import InputError, context
 from heplearn.events.inputs import Data, is_missing
-from heplearn.events.splits import Fold, stratified_parts
+from heplearn.events.splits import TRAIN, Fold, stratified_parts
 from heplearn.learn.objectives import Objective
 from heplearn.models.base import Model
 from heplearn.models.blend import Blend
 from heplearn.models.decorrelation import decorrelated, overlap_factors
 from heplearn.models.encoding import Encoding
+from heplearn.models.network import Network, fits_at_once
 from heplearn.models.outside import Outside
-from heplearn.models.problem import Curve, Part, Problem
+from heplearn.models.problem import Curve, Part, Problem, Stream
 from heplearn.models.structured import Structured, outputs_for
 from heplearn.models.trained_net import TrainedNet
 from heplearn.models.weights import Cancellation, pose
-from heplearn.parallel import return_free_memory, run_jobs, threads
+from heplearn.parallel import run_jobs, threads
 from heplearn.program import Node, Program, Scorer, apply, inputs
+from heplearn.resources import return_free_memory
 from heplearn.run.config import Config
+from heplearn.study.dividing import Divider
 from heplearn.study.events import Events
 from heplearn.study.log import Log
 from heplearn.study.plans import Plan
-from heplearn.study.training_weights import training_weights
-from heplearn.study.tuning import Journal, Tuned, Tuner
+from heplearn.study.training_weights import Weigh, training_weights
+from heplearn.study.tuning import Tuned, Tuner
+from heplearn.study.workplace import Workplace
 
 MOST_TRAINING_SCORES = 100_000
 MOST_EVENTS_AT_ONCE = 500_000  # above this, folds are fitted and models evaluated one by one, to save memory
@@ -76,14 +85,31 @@ class Fit(Learnt):
         return self.model.curve_ if self.model else None
 
 
+class _Job(NamedTuple):
+    name: str
+    plan: Plan
+    fold: int
+    members: list[Fit]
+
+
 class Fitter:
-    def __init__(self, config: Config, events: Events, folds: list[Fold], log: Log, journal: Journal | None) -> None:
-        self._config, self._events, self._folds, self._log, self._journal = (
+    """It is sent to the workers of a cluster, so it holds no log."""
+
+    def __init__(self, config: Config, events: Events, folds: list[Fold], workplace: Workplace | None) -> None:
+        self._config, self._events, self._folds, self._journal = (
             config,
             events,
             folds,
-            log,
-            journal,
+            workplace.journal if workplace else None,
+        )
+        arrays = [
+            events.x,
+            events.y,
+            events.w,
+            *(() if events.objects is None else (getattr(events.objects, own.name) for own in fields(events.objects))),
+        ]
+        self._checkpoints = (
+            workplace.checkpoint.of(heplearn.__version__, events.samples, *arrays) if workplace else None
         )
         self._encoding = Encoding(events.features, config.missing)
         self._table = self._encoding.table(events.x[:, : len(events.features)])
@@ -93,36 +119,67 @@ class Fitter:
             x = events.data.x[:, : len(given)]
             self._data = Data(self._globals.table(x) if self._globals else x, events.objects)
         self._seconds_share = 1.0
-        self._fits: dict[tuple[str, int], Fit] = {}
         self.cancellations: dict[int, Cancellation] = {}
 
-    def fit(self, plans: dict[str, Plan]) -> dict[str, list[Fit]]:
-        self._log.begin("Training", len(self._folds) * len(plans))
-        numbers = range(len(self._folds))
-        for wave in [numbers] if len(self._events) <= MOST_EVENTS_AT_ONCE else [[k] for k in numbers]:
+    def fit(self, plans: dict[str, Plan], log: Log) -> dict[str, list[Fit]]:
+        log.begin("Training", len(self._folds) * len(plans))
+        numbers, fits = range(len(self._folds)), dict[tuple[str, int], Fit]()
+        has_nets = any(isinstance(plan.estimator, Network) for plan in plans.values())
+        is_small = len(self._events) <= MOST_EVENTS_AT_ONCE and not self._events.everything
+
+        def fit(common: Any, problem: Problem, name: str, k: int) -> Fit:
+            job = _Job(name, plans[name], k, [fits[member, k] for member in plans[name].members])
+            # A search sends out its own trials.
+            (done,) = (
+                [self._fit({k: problem}, job)]
+                if job.plan.search
+                else spread(lambda pair, own: pair[0]._fit(pair[1], own), [job], common)
+            )
+            log.advance()
+            return done
+
+        for wave in [numbers] if is_small or cluster.in_use() else [[k] for k in numbers]:
             problems = dict(zip(wave, run_jobs([partial(self.pose, k) for k in wave]), strict=True))
-            self._seconds_share = min(threads(), len(wave)) / len(self._folds)
+            self._seconds_share = (len(wave) if cluster.in_use() else min(threads(), len(wave))) / len(self._folds)
+            common, together = shared((self, problems)), fits_at_once(len(wave)) if has_nets else 1
             for is_blend in (False, True):
                 names = [name for name, plan in plans.items() if bool(plan.members) == is_blend]
                 # Fold by fold and slowest first: one thread compiles a network while another grows trees.
                 pairs = [(name, k) for k in wave for name in reversed(names)]
-                jobs = [partial(self._fit, name, plans[name], k, problems[k]) for name, k in pairs]
-                self._fits |= zip(pairs, run_jobs(jobs), strict=True)
-        return {name: [self._fits[name, k] for k in numbers] for name in plans}
+                pairs.sort(key=lambda pair: names.index(pair[0]) if together > 1 else 0)
+                jobs = [partial(fit, common, problems[k], name, k) for name, k in pairs]
+                is_serial = self._events.everything and not cluster.in_use()
+                fits |= zip(pairs, [job() for job in jobs] if is_serial else side_by_side(jobs, together), strict=True)
+        return {name: [fits[name, k] for k in numbers] for name in plans}
 
     def _seed(self, k: int) -> int:
         return int(np.random.SeedSequence([self._config.seed, k]).generate_state(1)[0] >> 1)
 
     def pose(self, k: int) -> Problem:
-        problem, cancellation = self._problem(k, self._folds[k].train, self._weights(k))
+        weigh = training_weights(self._events, self._folds[k].train, self._config)
+        problem, cancellation = self._problem(k, self._folds[k].train, weigh(self._events), self._stream(k, weigh))
         if cancellation:
             self.cancellations[k] = cancellation
         return problem
 
-    def _weights(self, k: int) -> Array:
-        return training_weights(self._events, self._folds[k].train, self._config)
+    def _stream(self, k: int, weigh: Weigh) -> Stream | None:
+        events, config, encoding = self._events, self._config, self._encoding
+        if not events.everything:
+            return None
+        divider = Divider(events, config)
 
-    def _problem(self, k: int, rows: Array, w: Array) -> tuple[Problem, Cancellation | None]:
+        def parts() -> Iterator[Part]:
+            for chunk in events.chunks():
+                w, table = weigh(chunk), encoding.table(chunk.x[:, : len(chunk.features)])
+                if len(rows := np.flatnonzero((divider.parts(chunk)[k] == TRAIN) & (chunk.w != 0) & (w != 0))):
+                    yield Part(table, rows, np.log(chunk.y[rows]) if config.log_target else chunk.y[rows], w[rows])
+
+        count = round(events.everything.stands_for[self._folds[k].train].sum())
+        return Stream(parts, count, events.everything.spool.scratch.path)
+
+    def _problem(
+        self, k: int, rows: Array, w: Array, stream: Stream | None = None
+    ) -> tuple[Problem, Cancellation | None]:
         events = self._events
 
         def part(rows: Array) -> Part:
@@ -134,36 +191,40 @@ class Fitter:
 
         problem, cancellation = pose(
             events.task, len(events.outputs()), part(rows), part(self._folds[k].validation),
-            balance=bool(self._config.balance), seed=self._seed(k),
+            balance=bool(self._config.balance), seed=self._seed(k), stream=stream,
         )  # fmt: skip
         # In float32, the overall size of the weights cannot reach a result through their last digits.
         assert problem.validation is not None
         train, validation = (replace(p, w=p.w.astype(np.float32)) for p in (problem.train, problem.validation))
-        return replace(problem, train=train, validation=validation, data=self._data), cancellation
+        return replace(
+            problem, train=train, validation=validation, data=self._data, checkpoints=self._checkpoints
+        ), cancellation
 
-    def _fit(self, name: str, plan: Plan, k: int, problem: Problem) -> Fit:
-        start, fold = time.perf_counter(), self._folds[k]
+    def _fit(self, problems: dict[int, Problem], job: _Job) -> Fit:
+        name, plan, k, members = job
+        start, fold, problem = time.perf_counter(), self._folds[k], problems[k]
         with context(f"model {name!r}"):
             if not isinstance(plan.estimator, Model):
                 learnt = self._learn_outside(plan, k, problem)
+            elif plan.decorrelate:
+                learnt = self._learn_decorrelated(plan, k, problem)
             else:
-                learnt = (self._learn_decorrelated if plan.decorrelate else self._learn)(plan, k, problem)
-        seconds = time.perf_counter() - start + sum(self._fits[member, k].seconds for member in plan.members)
+                learnt = self._learn(plan, k, problem, members)
+        seconds = time.perf_counter() - start + sum(member.seconds for member in members)
         most = MOST_TRAINING_SCORES if len(self._folds) > 1 else len(fold.train)
         parts = some_rows(fold.train, most), fold.validation, fold.test
         train, validation, test = scored = [Scored(rows, learnt.scorer(self._events.x, rows)) for rows in parts]
         if not all(np.isfinite(one.scores).all() for one in scored):
             raise InputError(f"model {name!r} gave scores that are not finite. Check its options.")
         return_free_memory()
-        self._log.advance()
         return Fit(**vars(learnt), seconds=seconds, train=train, validation=validation, test=test)
 
-    def _learn(self, plan: Plan, k: int, problem: Problem) -> Learnt:
+    def _learn(self, plan: Plan, k: int, problem: Problem, members: Sequence[Fit] = ()) -> Learnt:
         model, tuned = plan.estimator.seeded_copy(self._seed(k)), None
         if plan.search:
             model, tuned = Tuner(model, plan.search, problem, self._seed(k)).tune(self._seconds_share, self._journal)
         elif isinstance(model, Blend):
-            model.learn_from([fit.model for name in plan.members if (fit := self._fits[name, k]).model], problem)
+            model.learn_from([fit.model for fit in members if fit.model], problem)
         else:
             model.learn(problem)
         is_net = isinstance(model, Structured)
@@ -210,7 +271,10 @@ class Fitter:
         rows, signal = rows[has_mass[rows]], train.rows[(train.y == 1) & has_mass[train.rows]]
         if not min(events.w[rows].sum(), events.w[signal].sum()) > 0:
             raise InputError(f"too few events have a value of {plan.decorrelate!r} to decorrelate from it.")
-        w, seen = self._weights(k).copy(), np.append(train.rows, validation)
+        w, seen = (
+            training_weights(events, self._folds[k].train, self._config)(events).copy(),
+            np.append(train.rows, validation),
+        )
         seen = seen[has_mass[seen]]
         w[seen] *= overlap_factors(masses[seen], events.y[seen], w[seen])
         learnt = self._learn(plan, k, self._problem(k, rest, w)[0])

@@ -1,7 +1,8 @@
 """What the features look like, and how much a model leans on each."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,14 +23,13 @@ _FEWEST_TEST_EVENTS = 20
 _IMPORTANCE_SCORES = 150_000
 
 
-@dataclass(frozen=True)
-class Gaps:
+class Gaps(NamedTuple):
     nan: int
     infinite: int
     sentinel: int
 
 
-def count_gaps(events: Events, missing: list[float], log: Log) -> dict[str, Gaps]:
+def gaps_in(events: Events, missing: list[float]) -> dict[str, Gaps]:
     gaps = {}
     for feature, values in zip(events.features, events.x.T, strict=False):
         if feature.is_summary:
@@ -38,11 +38,14 @@ def count_gaps(events: Events, missing: list[float], log: Log) -> dict[str, Gaps
         nan, infinite = int(np.isnan(values).sum()), int(np.isinf(values).sum())
         if total := int(feature.is_gap(values, missing).sum()):
             gaps[feature.name] = Gaps(nan, infinite, total - nan - infinite)
+    return gaps
+
+
+def note_gaps(gaps: dict[str, Gaps], log: Log) -> None:
     if gaps:
-        counts = [f"{name} ({sum(vars(own).values()):,})" for name, own in gaps.items()]
+        counts = [f"{name} ({sum(own):,})" for name, own in gaps.items()]
         more = f" and {len(counts) - 4} more" if len(counts) > 4 else ""
         log.note(f"Missing values, which models treat as information: {', '.join(counts[:4])}{more}.")
-    return gaps
 
 
 def warn_of_few_events(events: Events, folds: list[Fold], log: Log) -> None:

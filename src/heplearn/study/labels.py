@@ -22,25 +22,26 @@ class Labels:
 
     def encode(self, values: Array) -> Array:
         """Return a code for each label; NaN where there is none."""
-        if is_text(values):
-            return self._vocabulary.encode(values)
-        distinct, inverse = np.unique(values.astype(np.float64), return_inverse=True)
-        return np.asarray(self._vocabulary.encode(np.array([_spelt(x) for x in distinct], object))[inverse])
-
-    def check_count(self) -> None:
+        inverse: Array | slice = slice(None)
+        if not is_text(values):
+            distinct, inverse = np.unique(values.astype(np.float64), return_inverse=True)
+            values = np.array([_spelt(x) for x in distinct], object)
+        codes = self._vocabulary.encode(values)[inverse]
         if len(self._vocabulary.words) > MOST_CATEGORIES:
             raise InputError(
                 f"it has over {MOST_CATEGORIES} different values, too many for classes. "
                 "To predict a number, give it as `target` (--target)."
             )
+        return codes
 
-    def kinds(self, codes: Array) -> tuple[list[str], Array]:
-        return list(self._vocabulary.words), codes
+    @property
+    def words(self) -> list[str]:
+        return list(self._vocabulary.words)
 
     def classes(
         self, codes: Array, w: Array, signal: Sequence[str] | None, cuts: str, log: Log
     ) -> tuple[list[str], Array]:
-        """Return the names of the classes, and each event's class. `cuts` words the cuts for messages."""
+        """Return the names of the classes, and the class of each code. `cuts` words the cuts for messages."""
         words = self._vocabulary.words
         _refuse_case_twins(words)
         present = sorted((words[code] for code in np.unique(codes[w != 0])), key=_natural)
@@ -61,8 +62,8 @@ class Labels:
             names = [
                 side[0] if len(side) == 1 else name for side, name in zip(sides, ("background", "signal"), strict=True)
             ]
-            return names, np.array([word in wanted for word in words], np.int16)[codes]
-        return present, np.array([present.index(word) if word in present else 0 for word in words], np.int16)[codes]
+            return names, np.array([word in wanted for word in words], np.int16)
+        return present, np.array([present.index(word) if word in present else 0 for word in words], np.int16)
 
 
 def _spelt(number: float) -> str:

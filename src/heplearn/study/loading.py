@@ -1,176 +1,150 @@
-"""Reads the selected events of a study."""
+"""Gathers the selected events of a study: in memory, or on disk if they exceed its budget."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from heplearn.arrays import Array
-from heplearn.errors import InputError, listing
-from heplearn.events.expression import Expression
-from heplearn.events.features import FeatureReader, Vocabulary, settle_categories
-from heplearn.events.graphs import Graphs
-from heplearn.events.inputs import Data
-from heplearn.events.objects import GraphReader
-from heplearn.events.per_object import ObjectChunk
-from heplearn.events.select import chunks_for, concatenate, event_ids, finite, passing
-from heplearn.events.source import Chunk, Source
+from heplearn.cluster import shared, streamed
+from heplearn.errors import InputError, context, listing
+from heplearn.events.disk import Spool
+from heplearn.events.features import Vocabulary, renumbered, settle_categories
+from heplearn.events.select import concatenate
+from heplearn.events.source import Source
 from heplearn.run.config import Config
-from heplearn.study.events import Events, FileRead, Yield
+from heplearn.study.events import Events, Everything, FileRead, Yield, columns_as_fields
 from heplearn.study.labels import Labels
 from heplearn.study.log import Log
 from heplearn.study.opening import Bound, Opened, open_study
+from heplearn.study.reading import Piece, Reading
+from heplearn.study.subset import Budget, Subset
 
 
 def load_events(config: Config, folder: Path, log: Log, blindfold: Callable[[Source], Any] | None = None) -> Events:
-    """Events that fail the cut which `blindfold` makes are not even counted."""
-    return read_events(config, open_study(config, folder, log), log, blindfold)
+    """Read all events into memory."""
+    return read_events(config, open_study(config, folder, log), log, blindfold=blindfold)
 
 
-def read_events(config: Config, opened: Opened, log: Log, blindfold: Callable[[Source], Any] | None = None) -> Events:
-    return _Collector(config, opened, blindfold).read(log)
+def read_events(
+    config: Config,
+    opened: Opened,
+    log: Log,
+    budget: Budget | None = None,
+    blindfold: Callable[[Source], Any] | None = None,
+) -> Events:
+    collector, reading = _Collector(config, opened, budget), shared(Reading(config, opened.features, blindfold))
+    log.begin("Reading", len(opened.simulation))
+    for one, pieces in zip(opened.simulation, streamed(Reading.pieces, opened.simulation, reading), strict=True):
+        collector.files.append(replace(FileRead.of(one.sample.name, one.source), entries=0))
+        for piece in pieces:
+            with context(one.source.name):
+                collector.add(one, piece)
+        log.advance()
+    return collector.events(log)
 
 
 class _Collector:
-    """Gathers the selected events of every source, chunk by chunk."""
-
-    def __init__(self, config: Config, opened: Opened, blindfold: Callable[[Source], Any] | None) -> None:
-        self._config, self._features, self._bound, self._blindfold = (
-            config,
-            opened.features,
-            opened.simulation,
-            blindfold,
-        )
-        self._labels = Labels()
-        self._vocabularies: dict[str, Vocabulary] = {}
-        self._pieces: dict[Any, list[Array]] = defaultdict(list)
+    def __init__(self, config: Config, opened: Opened, budget: Budget | None) -> None:
+        self._config, self._features, self._budget = config, opened.features, budget
         self._samples = {sample.name: Yield(sample.label) for sample in config.simulated}
-        self._files: list[FileRead] = []
+        self._types = np.min_scalar_type(len(self._samples)), np.min_scalar_type(len(opened.simulation))
+        self._labels, self._vocabularies = Labels(), dict[str, Vocabulary]()
+        self._held: list[dict[Any, Array]] = []
         self._objects: list[Any] = []
+        self._spool: Spool | None = None
+        self._subset, self._count, self.files = Subset(), 0, list[FileRead]()
 
-    def read(self, log: Log) -> Events:
-        log.begin("Reading", len(self._bound))
-        for one in self._bound:
-            self._read_source(one)
-            log.advance()
-        return self._events(log)
+    def add(self, one: Bound, piece: Piece) -> None:
+        arrays, total, file = piece.arrays, self._samples[one.sample.name], self.files[-1]
+        w, numbers = arrays["w"], (list(self._samples).index(one.sample.name), len(self.files) - 1)
+        file.entries = (file.entries or 0) + piece.entries
+        total.scale, total.events, total.passed = one.scale, total.events + piece.rows, total.passed + len(w)
+        total.sum_weights_before_cut += piece.sum_weights
+        total.sum_weights += float(w.sum())
+        total.sum_weights_error = math.hypot(total.sum_weights_error, np.linalg.norm(w))
+        total.negative += int(np.sum(w < 0))
+        arrays["sample"], arrays["file"] = (np.full(len(w), *pair) for pair in zip(numbers, self._types, strict=True))
+        self._renumber(piece)
+        self._objects += [] if piece.objects is None else [piece.objects]
+        self._held.append(arrays)
+        self._count += len(w)
+        if self._budget and not self._objects and self._count > self._budget.most_events(arrays):
+            self._spool = Spool(self._budget.folder) if self._spool is None else self._spool
+            while self._held:
+                self._subset.count(self._held[0])
+                self._spool.add(self._held.pop(0))
 
-    def _read_source(self, one: Bound) -> None:
-        total, file = self._samples[one.sample.name], FileRead.of(one.sample.name, one.source)
-        total.scale, file.entries, blindfold = one.scale, 0, self._blindfold and self._blindfold(one.source)
-        self._files.append(file)
-        reader = FeatureReader(
-            self._features, one.source, self._config.missing, self._vocabularies, self._config.layout
-        )
-        for chunk in chunks_for(
-            one.source, [*reader.expressions, *one.roles, *one.cuts, *one.flattened, blindfold], reader.chunk_size
-        ):
-            chunk = chunk[blindfold.passes(chunk)] if blindfold else chunk
-            weights = one.weight.numbers(chunk).astype(np.float64)
-            file.entries += len(chunk.events)
-            total.events += len(chunk)
-            total.sum_weights_before_cut += float(weights[np.isfinite(weights)].sum()) * one.scale
-            keep = passing(chunk, one.cuts)
-            selected = chunk if keep.all() else chunk[keep]
-            data = reader.read(selected)
-            self._objects += [] if data.objects is None else [data.objects]
-            arrays: dict[Any, Array] = {
-                "x": data.x,
-                "y": self._truth(one, chunk, keep, reader, data),
-                "w": finite(one.weight, selected) * one.scale,
-                "sample": np.full(
-                    len(selected), list(self._samples).index(one.sample.name), np.min_scalar_type(len(self._samples))
-                ),
-                "file": np.full(len(selected), len(self._files) - 1, np.min_scalar_type(len(self._bound))),
-                "entry": selected.entries,
-            }
-            arrays |= {"ids": event_ids(one.event_id, selected)} if one.event_id else {}
-            arrays |= {"index": selected.places} if isinstance(selected, ObjectChunk) else {}
-            if self._config.has_training_weights:
-                arrays["train_w"] = finite(one.train_weight, selected) if one.train_weight else arrays["w"]
-                flattened = [item.numbers(selected, self._config.missing) for item in one.flattened]
-                arrays["flattened"] = np.array(flattened, np.float32).reshape(len(flattened), len(selected)).T
-            arrays |= {(name,): item.scalars(selected) for name, item in one.spectators.items()}
-            for key, values in arrays.items():
-                self._pieces[key].append(values)
+    def _renumber(self, piece: Piece) -> None:
+        """Turn a source's own codes into the study's."""
+        if piece.labels:
+            piece.arrays["y"] = self._labels.encode(np.array(piece.labels, object)).astype(np.int16)[piece.arrays["y"]]
+        for feature, values in zip(self._features, piece.arrays["x"].T, strict=True):
+            if feature.name not in piece.words:
+                continue
+            words = piece.words[feature.name]
+            known = self._vocabularies.setdefault(feature.name, Vocabulary([], can_grow=words is not None))
+            if known.can_grow and words is not None:
+                values[:] = renumbered(values, known.encode(np.array(words, object)))
+            elif words is not None or (known.can_grow and not np.isnan(values).all()):
+                kinds = ("numbers", "text") if known.can_grow else ("text", "numbers")
+                raise InputError("feature {!r} holds {} here, but {} in the other files.".format(feature.name, *kinds))
 
-    def _truth(self, one: Bound, chunk: Chunk, keep: Array, reader: FeatureReader, data: Data) -> Array:
-        config = self._config
-        if config.level == "graph":
-            return (
-                self._label_codes(one, chunk, keep)
-                if config.task == "classification"
-                else self._targets(one, chunk[keep])
-            )
-        assert isinstance(reader.objects, GraphReader) and isinstance(data.objects, Graphs)
-        items = one.targets or [Expression(str(config.label), one.source, "label")]
-        values = np.column_stack(
-            [reader.objects.truth(item, chunk[keep], data.objects, config.level) for item in items]
-        )
-        if config.log_target and (values <= 0).any():
-            raise InputError(f"{one.source.name}: `log_target` needs positive targets.")
-        if one.targets:
-            return values.astype(np.float64)
-        codes = self._labels.encode(values[:, 0])
-        with items[0].blamed():
-            self._labels.check_count()
-        return codes.astype(np.int16)
-
-    def _targets(self, one: Bound, chunk: Chunk) -> Array:
-        targets = [finite(target, chunk, self._config.missing) for target in one.targets]
-        for target, values in zip(one.targets, targets, strict=True):
-            if self._config.log_target:
-                target.refuse(values <= 0, chunk, values, "`log_target` needs positive targets: cut that event.")
-        return np.column_stack(targets) if targets else np.empty((len(chunk), 0))
-
-    def _label_codes(self, one: Bound, chunk: Chunk, keep: Array) -> Array:
-        """Labels are read before the cut, so that a class which it removes can be named."""
-        if one.label is None:
-            return np.full(keep.sum(), self._labels.encode(np.array([one.sample.label], object))[0], np.int16)
-        values = one.label.scalars(chunk)
-        codes = self._labels.encode(values)
-        one.label.refuse(np.isnan(codes) & keep, chunk, values, "Every event needs a label: mend or cut it.")
-        with one.label.blamed():
-            self._labels.check_count()
-        return np.asarray(codes[keep], np.int16)
-
-    def _events(self, log: Log) -> Events:
-        config, pieces = self._config, self._pieces
-        joined = {key: concatenate(key[0], pieces.pop(key)) for key in list(pieces) if key != "x"}
-        y, w, cuts = joined["y"], joined["w"], cuts_in_words(config)
+    def events(self, log: Log) -> Events:
+        config, cuts = self._config, cuts_in_words(self._config)
+        if self._spool and self._budget:
+            self._held = self._subset.drawn(self._spool, self._budget)
+        joined = _joined(self._held)
+        y, w = joined["y"], joined["w"]
         if not w.any():
             counted = sum(total.events for total in self._samples.values())
             raise InputError(
                 f"none of the {counted:,} events is left with a weight{cuts}. Check the cut and the weight."
             )
+        for name in (name for name, total in self._samples.items() if not total.passed):
+            log.warn(f"Sample {name!r} has no events{cuts}.")
         objects = type(self._objects[0]).join(self._objects) if self._objects else None
         each_w = w if config.level == "graph" or objects is None else np.repeat(w, objects.counts(config.level))
-        kinds = self._labels.kinds(y) if config.task == "classification" and config.level == "graph" else None
-        classes, y = (
-            self._labels.classes(y, each_w, config.signal, cuts, log) if config.task == "classification" else ([], y)
+        classes, class_of = (
+            self._labels.classes(y, each_w, config.signal, cuts, log) if config.task == "classification" else ([], None)
         )
-        targets, elements = list(config.target or ()), None
+        lookups = settle_categories(self._features, self._vocabularies, joined["x"])
+        fields = columns_as_fields(joined, self._labels.words, class_of)
+        events = Events(
+            self._features, classes, list(config.target or ()), self._samples, self.files, objects=objects, **fields
+        )
         if config.level != "graph":
-            classes, targets, y, elements = [], [], np.empty((len(w), 0)), (classes, y)
-        for number, (name, total) in enumerate(self._samples.items()):
-            own = w[joined["sample"] == number]
-            total.passed, total.negative = len(own), int(np.sum(own < 0))
-            total.sum_weights, total.sum_weights_error = float(own.sum()), float(np.linalg.norm(own))
-            if not len(own):
-                log.warn(f"Sample {name!r} has no events{cuts}.")
-        x, stop = np.empty((len(w), len(self._features)), np.float32), len(w)
-        while pieces["x"]:  # each piece is freed as it is copied
-            piece = pieces["x"].pop()
-            x[stop - len(piece) : stop], stop = piece, stop - len(piece)
-        settle_categories(self._features, self._vocabularies, x)
-        return Events(
-            self._features, classes, targets, self._samples, self._files, x, y, w,
-            joined["sample"], joined["file"], joined["entry"], joined.get("ids"),
-            {name: joined[name,] for name in config.spectators}, objects=objects, elements=elements,
-            kinds=kinds, index=joined.get("index"), train_w=joined.get("train_w"), flattened=joined.get("flattened"),
-        )  # fmt: skip
+            return replace(
+                events, classes=[], targets=[], y=np.empty((len(w), 0)), kinds=None, elements=(classes, events.y)
+            )
+        if not self._spool:
+            return events
+        names = [feature.name for feature in self._features]
+        return replace(
+            events,
+            everything=Everything(
+                self._spool, self._count, names, lookups, class_of, joined["position"], joined["stands_for"]
+            ),
+        )
+
+
+def _joined(pieces: list[dict[Any, Array]]) -> dict[Any, Array]:
+    """Empty the list, so that each piece is freed as it is copied."""
+    columns = defaultdict(list)
+    while pieces:
+        for key, values in pieces.pop(0).items():
+            columns[key].append(values)
+    tables = columns.pop("x")
+    joined = {key: concatenate(key[0], columns.pop(key)) for key in list(columns)}
+    x = joined["x"] = np.empty((stop := len(joined["w"]), tables[0].shape[1]), np.float32)
+    while tables:
+        piece = tables.pop()
+        x[stop - len(piece) : stop], stop = piece, stop - len(piece)
+    return joined
 
 
 def cuts_in_words(config: Config) -> str:

@@ -1,16 +1,17 @@
 """Writes what a run holds, other than its report."""
 
+import shutil
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import pyarrow.parquet as pq
 import yaml
 
 from heplearn.run.config import Config
 from heplearn.run.provenance import write_provenance
 from heplearn.run.store import jsonable
 from heplearn.study.fit_inputs import write_fit_inputs
+from heplearn.study.results import write_scores
 
 
 def config_text(config: Config) -> str:
@@ -22,6 +23,7 @@ def config_text(config: Config) -> str:
     data: dict[str, Any] = config.model_dump(exclude_none=True, exclude={"exclude", "models"}) | {
         "event_id": config.event_id
     }
+    data |= {"memory": int(config.memory)} if config.memory else {}
     data |= {key: listed(data[key]) for key in ("features", "conditions", "spectators", "target") if key in data}
     data = {key: value for key, value in data.items() if key in ("features", "event_id") or value not in ([], {})}
     dumper = type("Dumper", (yaml.SafeDumper,), {})
@@ -34,10 +36,10 @@ def config_text(config: Config) -> str:
 def write_run(results: Any, folder: Path) -> None:
     results.trained().save(folder)
     (folder / "config.yaml").write_text(config_text(results.config), encoding="utf-8")
-    if results.score_table:
-        pq.write_table(
-            results.score_table(), folder / "scores.parquet", use_dictionary=["sample", "file", "part", "label"]
-        )
+    if totals := getattr(results, "totals", None):
+        shutil.move(totals.scratch.path / "scores.parquet", folder)
+    elif results.score_table:
+        write_scores(folder / "scores.parquet", [results.score_table()])
     write_provenance(folder, [asdict(file) for file in results.events.files])
     if analysis := getattr(results, "analysis", None):
         write_fit_inputs(analysis, folder)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from heplearn.arrays import Array
+from heplearn.arrays import Array, even_chances
 from heplearn.study.events import Events
 
 _MOST_VALUES = 3_000_000
@@ -19,9 +19,7 @@ def reference_arrays(events: Events, held_out: Array, used: Array) -> tuple[dict
     _, stratum, sizes = np.unique(
         events.sample[used] * np.int64(labels.max() + 1) + labels[used], return_inverse=True, return_counts=True
     )
-    ordered = np.sort(sizes)
-    fair_shares = (room - np.cumsum(ordered) + ordered) / np.arange(len(sizes), 0, -1)
-    chance = np.minimum(fair_shares.max() / sizes, 1)[stratum]
+    chance = even_chances(sizes, room)[stratum]
     kept = rng.permutation(np.flatnonzero(rng.random(len(used)) < chance))
     rows = used[kept]
     arrays = {"reference": events.x[rows], "weight": events.w[rows] / chance[kept], "label": labels[rows]}

@@ -1,12 +1,16 @@
 """All that a study found, and its forms as metrics, a table of scores and trained models."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from heplearn.arrays import Array, some_rows
+from heplearn.events.disk import Scratch
 from heplearn.events.objects import object_arrays
 from heplearn.events.splits import PART_NAMES, TEST, Fold, row_keys
 from heplearn.metrics import Estimate
@@ -64,6 +68,15 @@ class ModelResult:
 
 
 @dataclass(frozen=True)
+class Totals:
+    """Of all events, if only a subset is in memory. `scratch` holds scores.parquet; `seen` is as in a stored run."""
+
+    scratch: Scratch
+    class_counts: Array
+    seen: Array
+
+
+@dataclass(frozen=True)
 class Results:
     """`best` is chosen on all validation events. `fold_choices` are those of each fold on its own
     validation events, and `chosen_figures` are the test figures that follow from them. With two features,
@@ -87,6 +100,7 @@ class Results:
     pictures: dict[str, Pictures]
     log: Log
     analysis: Analysis | None = None
+    totals: Totals | None = None
 
     def class_sums(self) -> dict[str, dict[str, float]]:
         """Each class's events, physical weight, and share of the weight in training."""
@@ -102,7 +116,7 @@ class Results:
         shares = np.ones_like(sums) if self.config.balance else trained
         return {
             name: {
-                "events": int(np.sum(events.y == k)),
+                "events": int(self.totals.class_counts[k] if self.totals else np.sum(events.y == k)),
                 "sum_weights": sums[k],
                 "training_share": shares[k] / shares.sum(),
             }
@@ -119,7 +133,7 @@ class Results:
                 "models": {name: _model_metrics(model) for name, model in self.models.items()},
                 "selection": {"fold_choices": self.fold_choices, "test": self.chosen_figures},
                 "features": [feature.name for feature in self.events.features],
-                "missing": {name: asdict(gaps) for name, gaps in self.gaps.items()},
+                "missing": {name: gaps._asdict() for name, gaps in self.gaps.items()},
                 "importance": {name: estimate._asdict() for name, estimate in self.importance.items()},
                 "negative_weights": self.cancellation and asdict(self.cancellation),
                 "diagnosis": {
@@ -135,14 +149,18 @@ class Results:
     def score_table(self) -> Any:
         """Return a row for each selected event, in input order, as an Arrow table."""
         import pyarrow as pa
+        import pyarrow.parquet as pq
 
-        events = self.events
-        columns = event_columns(events)
-        columns |= {"fold": self.place} if self.config.split.folds else {"part": _named(self.place, PART_NAMES)}
-        columns |= events.spectators
-        for name, model in self.models.items():
-            columns |= zip(events.outputs(name), self._all_scores(model), strict=True)
-        return pa.table(columns)
+        if self.totals:
+            return pq.read_table(self.totals.scratch.path / "scores.parquet")
+        return pa.table(
+            score_columns(
+                self.events,
+                self.config,
+                self.place,
+                {name: self._all_scores(model).T for name, model in self.models.items()},
+            )
+        )
 
     def _all_scores(self, model: ModelResult) -> Array:
         scores = np.empty((len(self.events.outputs()), len(self.events)))
@@ -168,14 +186,20 @@ class Results:
             # A network's representation belongs to one fold, and differs for the events that it was trained on.
             used = fold.test if first.network else np.flatnonzero(events.w)
             arrays, rows = reference_arrays(events, bool(self.config.split.folds) | (self.place == TEST), used)
-            arrays |= {"visible": self.analysis.visible[rows]} if self.analysis else {}
+            arrays |= (
+                {"visible": self.analysis.visible[events.everything.position[rows] if events.everything else rows]}
+                if self.analysis
+                else {}
+            )
             if first.network:
                 arrays["representation"] = first.network.run(events.data, rows, representation=True)
                 arrays["scores"] = first.test.scores[np.searchsorted(fold.test, rows)]
         arrays["reference"] = whole.x[rows]
         if events.objects is not None:
             arrays |= object_arrays(events.objects[rows[:_EXAMPLES]])
-        if not self.config.split.folds:
+        if self.totals and not self.config.split.folds:
+            arrays["seen"] = self.totals.seen
+        elif not self.config.split.folds:
             seen = owners_of(events.data, self.config.level, np.append(fold.train, fold.validation))
             arrays["seen"] = np.unique(row_keys(whole.x[:, : len(whole.features)])[seen])
         return arrays
@@ -247,6 +271,25 @@ def _named(codes: Array, names: Any) -> Any:
     import pyarrow as pa
 
     return pa.DictionaryArray.from_arrays(codes.astype(np.int32), list(names))
+
+
+def score_columns(events: Events, config: Config, place: Array, scores: dict[str, Array]) -> dict[str, Any]:
+    columns = event_columns(events) | ({"fold": place} if config.split.folds else {"part": _named(place, PART_NAMES)})
+    columns |= events.spectators
+    for name, own in scores.items():
+        columns.update(zip(events.outputs(name), own.T, strict=True))
+    return columns
+
+
+def write_scores(path: Path, pieces: Iterable[Any]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    tables = map(pa.table, pieces)
+    first = next(tables)
+    with pq.ParquetWriter(path, first.schema, use_dictionary=["sample", "file", "part", "label"]) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table.cast(first.schema))
 
 
 def event_columns(events: Events) -> dict[str, Any]:

@@ -33,7 +33,10 @@ def starter_config(sources: Sequence[Source], folder: Path) -> str:
     lines = ["# Paths are relative to this file. An event counts as weight x scale.", "samples:"]
     for source, guess in zip(sources, guesses, strict=True):
         assert source.path is not None
-        lines.append(f"  - files: {_quoted(os.path.relpath(source.path, folder))}")
+        lines.append(
+            "  - files: "
+            f"{_quoted(os.path.relpath(source.path, folder) if isinstance(source.path, Path) else str(source.path))}"
+        )
         lines += [f"    tree: {_quoted(source.table)}"] if source.table else []
         lines += [] if label else [f"    label: {guess}  # signal, background, or the name of a class"]
         weights = [name for name, column in source.columns.items() if column.is_scalar and is_weight(name)]

@@ -1,5 +1,7 @@
 """Weights that change what is learnt, and never a yield."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from heplearn.arrays import Array
@@ -13,52 +15,75 @@ _EVENTS_A_CELL, _MOST_BINS = 40, 50
 _MOST_FACTOR, _LEAST_FACTOR = 10.0, 1e-6
 
 
-def training_weights(events: Events, train: Array, config: Config) -> Array:
-    """Return a weight for every row. All factors are fitted on the rows `train`."""
-    if events.train_w is None or events.flattened is None:
-        return events.w
-    w, classes = events.train_w, events.y if events.classes else np.zeros(len(events), np.int16)
+Weigh = Callable[[Events], Array]
+
+
+def training_weights(events: Events, train: Array, config: Config) -> Weigh:
+    """Return what gives the weight of each row of any events. All factors are fitted on the rows `train`."""
+    if events.train_w is None:
+        return lambda own: own.w
+    by_sample = np.ones(len(events.samples))
     if config.balance == "signals":
         if events.task != "binary":
             raise InputError("`balance: signals` needs two classes. Name the signal with `signal`.")
-        sums = np.bincount(events.sample[train], (w * classes)[train], len(events.samples))
-        w = w * np.where(classes, np.divide(1, sums, out=0 * sums, where=sums > 0)[events.sample], 1)
-    if config.flatten:
-        w = w * _flattening(
-            np.where(is_missing(events.flattened, config.missing), np.nan, events.flattened), classes, w, train
-        )
-    return w
+        sums = np.bincount(events.sample[train], (events.train_w * events.y)[train], len(events.samples))
+        by_sample = np.divide(1, sums, out=0 * sums, where=sums > 0)
+
+    def balanced(own: Events) -> Array:
+        return own.train_w * np.where(_classes(own) == 1, by_sample[own.sample], 1)
+
+    def values(own: Events) -> Array:
+        assert own.flattened is not None
+        return np.where(is_missing(own.flattened, config.missing), np.nan, own.flattened)
+
+    if not config.flatten:
+        return balanced
+    edges, factors = _flattening(values(events)[train], _classes(events)[train], balanced(events)[train])
+    return lambda own: balanced(own) * factors[_classes(own), _cells(values(own), edges)]
 
 
-def _flattening(values: Array, classes: Array, w: Array, train: Array) -> Array:
-    """Return factors that give all classes one distribution: flat, but for cells where a class is too rare for that."""
-    count, totals = classes.max() + 1, np.bincount(classes[train], w[train])
+def _classes(events: Events) -> Array:
+    return events.y if events.classes else np.zeros(len(events), np.int16)
+
+
+def _cells(values: Array, edges: list[Array]) -> Array:
+    """Each axis has its inner `edges`, and one more bin for gaps."""
+    places = [
+        np.where(np.isfinite(column), np.searchsorted(own, column, side="right"), len(own) + 1)
+        for column, own in zip(values.T, edges, strict=True)
+    ]
+    return np.ravel_multi_index(places, [len(own) + 2 for own in edges])
+
+
+def _flattening(values: Array, classes: Array, w: Array) -> tuple[list[Array], Array]:
+    """Return edges, and factors by class and cell that give all classes one distribution.
+
+    It is flat, but for cells where a class is too rare for that.
+    """
+    totals = np.bincount(classes, w)
     if not (totals > 0).all():
         raise InputError("the training weights of a class sum to zero or less, so there is nothing to flatten.")
-    shares, fewest = (
-        w[train] / totals[classes[train]],
-        min(effective_size(w[train][classes[train] == k]) for k in range(count)),
-    )
+    shares, fewest = w / totals[classes], min(effective_size(w[classes == k]) for k in range(len(totals)))
     bins = int(np.clip((fewest / _EVENTS_A_CELL) ** (1 / values.shape[1]), 2, _MOST_BINS))
-    cell, volume = np.zeros(len(values), np.int64), np.ones(1)
+    edges, volume = [], np.ones(1)
     for column in values.T:
-        present = np.isfinite(column[train])
-        edges = np.unique(
-            np.nan_to_num(
-                weighted_quantile(column[train][present], np.linspace(0.002, 0.998, bins + 1), shares[present])
-            )
+        present = np.isfinite(column)
+        marks = np.unique(
+            np.nan_to_num(weighted_quantile(column[present], np.linspace(0.002, 0.998, bins + 1), shares[present]))
         )
-        distinct = np.unique(column[train][present])
-        edges = np.append(distinct, distinct[-1:] + 1) if 0 < len(distinct) <= bins else edges
-        widths = np.diff(edges) if len(distinct) > bins and len(edges) > 1 else np.ones(max(len(edges) - 1, 1))
-        place = np.where(np.isfinite(column), np.searchsorted(edges[1:-1], column, side="right"), len(widths))
-        cell, volume = cell * (len(widths) + 1) + place, np.outer(volume, np.append(widths, widths.mean())).ravel()
-    density = np.bincount(
-        classes[train].astype(np.int64) * len(volume) + cell[train], shares, count * len(volume)
-    ).reshape(count, -1)
+        is_discrete = len(distinct := np.unique(column[present])) <= bins or len(marks) < 2
+        edges.append(distinct[1:bins] if is_discrete else marks[1:-1])
+        widths = np.ones(len(edges[-1]) + 1) if is_discrete else np.diff(marks)
+        volume = np.outer(volume, np.append(widths, widths.mean())).ravel()
+    density = np.array(
+        [
+            np.bincount(_cells(values[classes == k], edges), shares[classes == k], len(volume))
+            for k in range(len(totals))
+        ]
+    )
     rarest = np.maximum(density.min(axis=0), 0)
     wanted = np.minimum(volume / (volume @ (rarest > 0) or 1), _MOST_FACTOR * rarest)
     if not wanted.any():
         raise InputError("the classes have no values in common in `flatten`, so they cannot be given one distribution.")
     factors = np.divide(wanted / wanted.sum(), density, out=np.zeros_like(density), where=density > 0)
-    return np.maximum(factors, _LEAST_FACTOR)[classes, cell]
+    return edges, np.maximum(factors, _LEAST_FACTOR)

@@ -1,6 +1,5 @@
 """Searches a model's options with Optuna, on one fold's training and validation events."""
 
-import hashlib
 import itertools
 import math
 import time
@@ -12,6 +11,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 import heplearn
+from heplearn.checkpoints import digest
+from heplearn.cluster import shared, spread
 from heplearn.errors import Diverged, InputError, needs_extra
 from heplearn.models.base import Model
 from heplearn.models.options import checked_options
@@ -23,6 +24,7 @@ from heplearn.sections import Section, validated
 MOST_TRIALS = 10_000
 _DEFAULT_TRIALS = 40
 _CHECKPOINTS = 20
+_ROUND = 4
 
 
 class Range(Section):
@@ -188,7 +190,7 @@ class Tuner:
             problem,
             seed,
         )
-        self._optuna = optuna = _optuna()
+        optuna = _optuna()
         self._distributions = {
             name: optuna.distributions.CategoricalDistribution(range(len(values)))
             if isinstance(values, list)
@@ -213,13 +215,26 @@ class Tuner:
             (search.seconds or math.inf) * seconds_share,
         )
         trials, best = (journal.read(key) if journal else [])[:count], None
-        while len(trials) < count and sum(trial.seconds for trial in trials) < seconds:
-            drawn = dict(zip(search.space, grid[len(trials)], strict=True)) if grid else self._draw(trials)
-            model, trial = self._try(drawn, [] if grid else trials)
-            trials.append(trial)
-            best = model if trial is _best(trials) else best
-            if journal:
-                journal.write(key, trials)
+        common = shared(self)
+
+        def has_time() -> bool:
+            return sum(trial.seconds for trial in trials) < seconds
+
+        while len(trials) < count and has_time():
+            # The trials of a round know only those of earlier rounds, so a cluster can run them at once.
+            first = len(trials) // _ROUND * _ROUND
+            earlier, numbers = (
+                [] if grid else trials[:first],
+                range(len(trials), count if grid else min(first + _ROUND, count)),
+            )
+            drawn = (dict(zip(search.space, grid[i], strict=True)) if grid else self._draw(earlier, i) for i in numbers)
+            for model, trial in spread(Tuner._try, ((own, earlier) for own in drawn), common):
+                trials.append(trial)
+                best = model if trial is _best(trials) else best
+                if journal:
+                    journal.write(key, trials)
+                if not has_time():
+                    break
         if journal:
             journal.write(key, trials)
         if _best(trials).loss is None:
@@ -234,12 +249,12 @@ class Tuner:
             self._search.space,
             self._search.is_grid,
         )
-        digest = hashlib.sha256(repr(settings).encode())
-        for part in filter(None, (self._problem.train, self._problem.validation)):
-            for block in part.blocks():
-                for array in (block.x, block.y, block.w):
-                    digest.update(array.tobytes())
-        return digest.hexdigest()[:24]
+        parts = filter(None, (self._problem.train, self._problem.validation))
+        return digest(
+            settings,
+            self._problem.events,
+            [digest(block.x, block.y, block.w) for part in parts for block in part.blocks()],
+        )
 
     def _options(self, drawn: dict[str, Any]) -> dict[str, Any]:
         space = self._search.space
@@ -247,10 +262,10 @@ class Tuner:
             name: values[value] if isinstance(values := space[name], list) else value for name, value in drawn.items()
         }
 
-    def _study(self, trials: list[Trial]) -> Any:
+    def _study(self, trials: list[Trial], number: int = 0) -> Any:
         """Seeded by the trial's number, so that a resumed search draws what an unbroken one would."""
-        optuna = self._optuna
-        sampler = optuna.samplers.TPESampler(seed=(self._seed + len(trials)) % 2**32, n_startup_trials=8)
+        optuna = _optuna()
+        sampler = optuna.samplers.TPESampler(seed=(self._seed + number) % 2**32, n_startup_trials=8)
         study = optuna.create_study(
             sampler=sampler, pruner=optuna.pruners.PercentilePruner(75, n_startup_trials=4, n_warmup_steps=4)
         )
@@ -265,14 +280,15 @@ class Tuner:
         )  # fmt: skip
         return study
 
-    def _draw(self, trials: list[Trial]) -> dict[str, Any]:
-        return dict(self._study(trials).ask(self._distributions).params) if trials else {}
+    def _draw(self, trials: list[Trial], number: int) -> dict[str, Any]:
+        return dict(self._study(trials, number).ask(self._distributions).params) if number else {}
 
     def _fit(self, options: dict[str, Any], watch: Callable[[float, float], None] | None) -> Model:
         model: Model = self._estimator.seeded_copy(self._seed).set_params(**options)
-        return model.learn(replace(self._problem, watch=watch))
+        return model.learn(replace(self._problem, watch=watch, checkpoints=None))
 
-    def _try(self, drawn: dict[str, Any], earlier: list[Trial]) -> tuple[Model | None, Trial]:
+    def _try(self, job: tuple[dict[str, Any], list[Trial]]) -> tuple[Model | None, Trial]:
+        drawn, earlier = job
         start, running, checkpoints = time.perf_counter(), self._study(earlier).ask(), dict[int, float]()
 
         def watch(progress: float, loss: float) -> None:

@@ -9,7 +9,7 @@ from heplearn import metrics
 from heplearn.arrays import Array
 from heplearn.metrics import Estimate
 from heplearn.metrics.significance import CutScan, significance_estimate
-from heplearn.metrics.weighted import UNDEFINED, quadrature
+from heplearn.metrics.weighted import UNDEFINED
 from heplearn.run.config import Significance
 from heplearn.study.events import Events
 from heplearn.study.figures import pooled
@@ -39,7 +39,7 @@ def signal_samples(events: Events) -> dict[str, int]:
 def _at_full_yields(events: Events, scored: Scored, sample: int) -> tuple[Array, Array]:
     """Return labels, and weights that sum to the whole signal sample and the whole background."""
     is_signal, weights = events.y[scored.rows] == 1, np.zeros(len(scored.rows))
-    for chosen in ((events.y == 1) & (events.sample == sample), events.y == 0):
+    for chosen in _sides(events, sample, slice(None)):
         own = events.w[scored.rows] * chosen[scored.rows]
         if own.sum() > 0:
             weights += own * (events.w[chosen].sum() / own.sum())
@@ -59,13 +59,37 @@ def working_point(events: Events, fits: list[Fit], sample: int, settings: Signif
 
     cuts = [choose(fit.validation) for fit in fits]
     recommended = choose(pooled([fit.validation for fit in fits])) if len(fits) > 1 else cuts[0]
-    is_signal, weights = _at_full_yields(events, pooled([fit.test for fit in fits]), sample)
     # A fold with too few validation events to choose a cut applies none.
-    passes = np.concatenate([~(fit.test.scores[:, 0] < cut) for fit, cut in zip(fits, cuts, strict=True)])
-    s, b = (
-        Estimate(float(w.sum()), quadrature(w)) for w in (weights[passes & is_signal], weights[passes & ~is_signal])
+    sums = sum(
+        tally(events, fit.test.rows, ~(fit.test.scores[:, 0] < cut), sample)
+        for fit, cut in zip(fits, cuts, strict=True)
     )
-    all_s, all_b = weights[is_signal].sum(), weights[~is_signal].sum()
+    return quoted(events, sample, np.asarray(sums), recommended, cuts, settings)
+
+
+def _sides(events: Events, sample: int, rows: Array | slice) -> tuple[Array, Array]:
+    return (events.y[rows] == 1) & (events.sample[rows] == sample), events.y[rows] == 0
+
+
+def tally(events: Events, rows: Array, passes: Array, sample: int) -> Array:
+    """Return, for the signal sample and for the background, Σw of some test events, and Σw and Σw² of those
+    that pass.
+    """
+    w = events.w[rows]
+    return np.array(
+        [[w[own].sum(), w[own & passes].sum(), np.sum(w[own & passes] ** 2)] for own in _sides(events, sample, rows)]
+    )
+
+
+def quoted(
+    events: Events, sample: int, sums: Array, recommended: float, cuts: list[float], settings: Significance
+) -> WorkingPoint:
+    yields = np.array([events.w[own].sum() for own in _sides(events, sample, slice(None))]) * (sums[:, 0] > 0)
+    scales, (all_s, all_b) = yields / np.where(sums[:, 0] > 0, sums[:, 0], 1), yields
+    s, b = (
+        Estimate(scale * kept, scale * math.sqrt(squares))
+        for scale, (_, kept, squares) in zip(scales, sums, strict=True)
+    )
     is_defined = all_s > 0 and not np.isnan(cuts).all()
     return WorkingPoint(
         recommended, cuts, s, b,

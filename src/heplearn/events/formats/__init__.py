@@ -2,12 +2,14 @@
 
 import glob
 import os
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from heplearn.errors import InputError, listing
+from heplearn.events.remote import Place, Remote, is_url
 from heplearn.events.source import Source, unreadable
 
 _MODULES = {
@@ -22,13 +24,14 @@ _MODULES = {
 }
 
 
-def format_of(path: Path) -> ModuleType:
+def format_of(path: Place) -> ModuleType:
     if (module := _module_name(str(path))) is None:
         raise InputError(f"{path}: the suffix names no known format. Use one of {listing(_MODULES, 20)}.")
     return import_module(f"{__name__}.{module}")
 
 
 def _module_name(path: str) -> str | None:
+    path = str(Remote(path)) if is_url(path) else path
     return next((module for suffix, module in _MODULES.items() if path.lower().endswith(suffix)), None)
 
 
@@ -42,9 +45,14 @@ def split_table(spec: str) -> tuple[str, str | None]:
     return (path, table or None) if _module_name(path) and not _module_name(spec) else (spec, None)
 
 
-def find_files(spec: str, folder: Path = Path()) -> tuple[list[Path], str | None]:
+def find_files(spec: str, folder: Path = Path()) -> tuple[Sequence[Place], str | None]:
     """Return the files that a path or glob names, in sorted order, and the table after its colon."""
     pattern, table = split_table(spec)
+    if is_url(pattern):
+        with unreadable(str(Remote(pattern))):
+            if found := Remote(pattern).matches():
+                return found, table
+        raise InputError(f"{Remote(pattern)}: no file matches this pattern.")
     literal = folder / Path(pattern).expanduser()
     if literal.is_dir():
         raise InputError(f"{literal} is a folder. Name its files, as in '{literal / '*.root'}'.")
@@ -61,6 +69,7 @@ def open_sources(spec: Any, table: str | None = None, folder: Path = Path()) -> 
     """Open a path, a glob, a table in memory, or a list of those."""
     if isinstance(spec, list | tuple):
         return [source for item in spec for source in open_sources(item, table, folder)]
+    spec = spec.url if isinstance(spec, Remote) else spec
     if not isinstance(spec, str | os.PathLike):
         from heplearn.events.formats.memory import open_memory
 

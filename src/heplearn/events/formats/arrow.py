@@ -8,19 +8,20 @@ import awkward as ak
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from heplearn.events.remote import Place, Remote
 from heplearn.events.source import Source, Values, columns_of, is_text
 
 
-def tables(path: Path) -> list[str]:
+def tables(path: Place) -> list[str]:
     return []
 
 
-def open_table(path: Path, table: str | None) -> Source:
+def open_table(path: Place, table: str | None) -> Source:
     return _Parquet(path)
 
 
 class _Parquet(Source):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         super().__init__(path)
         with path.open("rb") as handle:
             file = pq.ParquetFile(handle)
@@ -32,7 +33,8 @@ class _Parquet(Source):
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
         # Buffered, not prefetched: otherwise a whole row group is held at once.
-        with pq.ParquetFile(str(self.path), pre_buffer=False, buffer_size=1 << 18) as file:
+        with self.path.open("rb") if isinstance(self.path, Remote) else pa.OSFile(str(self.path)) as handle:
+            file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 18)
             for batch in file.iter_batches(size, columns=fields):
                 yield {name: from_arrow(batch.column(name)) for name in fields}
         pa.default_memory_pool().release_unused()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from heplearn.errors import InputError
 from heplearn.events.formats.hdf5_pandas import Stored, is_frame, stored_frame
+from heplearn.events.remote import Place, Remote
 from heplearn.events.source import (
     Source,
     Values,
@@ -43,13 +45,19 @@ def _plain_datasets(group: Any) -> dict[str, Any]:
     return {name: item for name, item in datasets.items() if item.shape and not item.dtype.names}
 
 
-def tables(path: Path) -> list[str]:
-    with h5py.File(path) as file:
+@contextmanager
+def _open(path: Place) -> Iterator[Any]:
+    with path.open("rb") if isinstance(path, Remote) else nullcontext(path) as place, h5py.File(place) as file:
+        yield file
+
+
+def tables(path: Place) -> list[str]:
+    with _open(path) as file:
         return list(_tables(file))
 
 
-def open_table(path: Path, table: str | None) -> Source:
-    with h5py.File(path) as file:
+def open_table(path: Place, table: str | None) -> Source:
+    with _open(path) as file:
         table = choose_table(path, table and (table.strip("/") or "/"), list(_tables(file)), "table")
         return _Table(path, table, _stored(file[table]))
 
@@ -63,7 +71,9 @@ def _stored(item: Any) -> dict[str, Stored]:
 
 
 class _Table(Source):
-    def __init__(self, path: Path, table: str, stored: Mapping[str, Stored]) -> None:
+    path: Place
+
+    def __init__(self, path: Place, table: str, stored: Mapping[str, Stored]) -> None:
         super().__init__(path, table)
         lengths = Counter(len(column) for column in stored.values())
         self._count = max(lengths, key=lambda length: (lengths[length], length), default=0)
@@ -81,7 +91,7 @@ class _Table(Source):
         return self._count
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
-        with h5py.File(self.path) as file:
+        with _open(self.path) as file:
             stored = _stored(file[self.table])
             for start, stop in ranges(self._count, size):
                 rows: dict[int, Any] = {}

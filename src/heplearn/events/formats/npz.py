@@ -5,20 +5,20 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
+from heplearn.events.remote import Place
 from heplearn.events.source import Source, columns_of, ranges, type_of
 
 
-def tables(path: Path) -> list[str]:
+def tables(path: Place) -> list[str]:
     return []
 
 
-def open_table(path: Path, table: str | None) -> Source:
+def open_table(path: Place, table: str | None) -> Source:
     return _Archive(path)
 
 
@@ -39,12 +39,12 @@ def _pieces(stream: IO[bytes], size: int) -> Iterator[Any]:
 
 
 class _Archive(Source):
-    path: Path
+    path: Place
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         super().__init__(path)
         headers = {}
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as handle, zipfile.ZipFile(handle) as archive:
             for file in archive.namelist():
                 with archive.open(file) as stream:
                     headers[file] = _header(stream)
@@ -69,7 +69,7 @@ class _Archive(Source):
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
         homes = {name: self._homes[name] for name in fields}
-        with zipfile.ZipFile(self.path) as archive, ExitStack() as stack:
+        with self.path.open("rb") as handle, zipfile.ZipFile(handle) as archive, ExitStack() as stack:
             files = {file for file, _ in homes.values()}
             streams = {file: _pieces(stack.enter_context(archive.open(file)), size) for file in files}
             for pieces in zip(*streams.values(), strict=True):

@@ -9,13 +9,14 @@ import numpy as np
 import uproot
 
 from heplearn.errors import InputError
+from heplearn.events.remote import Place
 from heplearn.events.source import Source, Values, choose_table, columns_of, is_text, ranges, type_of
 
 _TTREES = ("TTree", "TNtuple", "TNtupleD")
 _BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")  # beside the events of a NanoAOD file
 
 
-def _open(path: Path) -> Any:
+def _open(path: Place) -> Any:
     # A plain file object, because uproot reads colons and brackets in a name as its own syntax.
     handle = path.open("rb")
     try:
@@ -36,12 +37,12 @@ def _trees(directory: Any) -> list[str]:
     return [name for name, kind in classes.items() if kind in _TTREES or kind.endswith("RNTuple")]
 
 
-def tables(path: Path) -> list[str]:
+def tables(path: Place) -> list[str]:
     with _open(path) as directory:
         return _trees(directory)
 
 
-def open_table(path: Path, table: str | None) -> Source:
+def open_table(path: Place, table: str | None) -> Source:
     with _open(path) as directory:
         if not (table and ";" in table and table in directory):  # an explicit cycle
             trees = _trees(directory)
@@ -52,9 +53,9 @@ def open_table(path: Path, table: str | None) -> Source:
 
 
 class _RootSource(Source):
-    path: Path
+    path: Place
 
-    def __init__(self, path: Path, table: str, tree: Any) -> None:
+    def __init__(self, path: Place, table: str, tree: Any) -> None:
         super().__init__(path, table)
         self._count = int(tree.num_entries)
         self.columns = columns_of(self._fields(tree))

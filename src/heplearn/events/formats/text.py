@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -17,30 +18,32 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError, context
 from heplearn.events.formats.arrow import to_arrow
 from heplearn.events.formats.text_layout import BOOLEANS, GAPS, SPACES, find_layout
+from heplearn.events.remote import Place
 from heplearn.events.source import Column, Source, Values, is_jagged, is_text, ranges
 
 _HEAD_BYTES = 1 << 18
 _BLOCK_BYTES = 1 << 23
 
 
-def tables(path: Path) -> list[str]:
+def tables(path: Place) -> list[str]:
     return []
 
 
-def open_table(path: Path, table: str | None) -> Source:
+def open_table(path: Place, table: str | None) -> Source:
     return _Text(path)
 
 
-def _open(path: Path, mode: str) -> IO[str]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    stream: IO[str] = opener(path, mode + "t", encoding="utf-8-sig" if mode == "r" else "utf-8")
-    return stream
+@contextmanager
+def _open(path: Place, mode: str) -> Iterator[IO[str]]:
+    opener: Any = partial(gzip.open, mode=mode + "t") if path.name.lower().endswith(".gz") else io.TextIOWrapper
+    with path.open(mode + "b") as handle, opener(handle, encoding="utf-8-sig" if mode == "r" else "utf-8") as stream:
+        yield stream
 
 
 class _Text(Source):
-    path: Path
+    path: Place
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Place) -> None:
         super().__init__(path)
         with context(self.name):
             self._layout = layout = find_layout(next(self._blocks(_HEAD_BYTES, 0), "").split("\n"))
@@ -172,7 +175,8 @@ def _first_unreadable(cells: Any) -> int:
 
 class Writer:
     def __init__(self, path: Path, table: str) -> None:
-        self._stream = _open(path, "w")
+        self._stack = ExitStack()
+        self._stream = self._stack.enter_context(_open(path, "w"))
         self._separator = "\t" if ".tsv" in path.name.lower() else ","
         self._has_header = False
 
@@ -196,7 +200,7 @@ class Writer:
         self._has_header = True
 
     def close(self) -> None:
-        self._stream.close()
+        self._stack.close()
 
 
 def _inert(cell: str) -> str:
