@@ -9,6 +9,7 @@ from common import command, header, options, row, simulated
 from heplearn.events.write import write_table
 
 MODELS = {"mlp": {"epochs": 2}, "trees": {"rounds": 60, "patience": None}}
+BUDGETS = {"mlp": "2GB", "trees": "2.5GB"}
 # Times the passes over the training events alone, once the cache is built.
 STUDY = """
 import json, resource, sys, time
@@ -35,13 +36,10 @@ if __name__ == "__main__":
     for i in range(20):
         write_table(settings.scratch / f"{i:02}.parquet", [simulated(1_000_000, 28, i, i // 10)])
     header("Budget", "Model", "Seconds", "Peak GB", "Seconds a pass", "AUC", "Error", "`apply`: seconds", "Peak GB")
-    for name in settings.only or ("mlp", "trees", "memory"):
-        budget, models = (
-            {"mlp": "2GB", "trees": "2.5GB"}.get(name, "20GB"),
-            {name: MODELS[name]} if name in MODELS else MODELS,
-        )
-        config, run = json.dumps({"samples": files, "label": "label", "models": models}), settings.scratch / name
-        said = subprocess.check_output([sys.executable, "-c", STUDY, config, run, budget], text=True)
-        applied = command("apply", run, files, "-o", settings.scratch / f"{name}.root") if name in MODELS else ("", "")
-        for line in said.splitlines():
-            row([budget, *json.loads(line), *applied])
+    for name in settings.only or MODELS:
+        config = json.dumps({"samples": files, "label": "label", "models": {name: MODELS[name]}})
+        for budget in (BUDGETS[name], "20GB"):
+            run = settings.scratch / f"{name}{budget}"
+            said = subprocess.check_output([sys.executable, "-c", STUDY, config, run, budget], text=True)
+            applied = command("apply", run, files, "-o", f"{run}.root") if budget == BUDGETS[name] else ("", "")
+            row([budget, *json.loads(said), *applied])

@@ -89,7 +89,7 @@ def simulated(count: int, features: int, seed: int, label: int | None = None) ->
     x = rng.standard_normal((features, count), np.float32)
     x[0] += 0.5 * y
     x[1] *= 1 + 0.3 * y
-    x[2] += 0.5 * y * x[3] * np.sign(x[4])
+    x[2] += 0.5 * y * x[3]
     return {f"f{i}": own for i, own in enumerate(x)} | {"label": y}
 
 

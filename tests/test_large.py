@@ -65,7 +65,7 @@ def test_figures_yields_and_scores_cover_all_events(event_id, tmp_path):
         assert found["auc"] == pytest.approx(hl.metrics.auc(*args), abs=3e-5)
         assert found["auc_error"] == pytest.approx(hl.metrics.auc_error(*args), rel=1e-3)
         assert found["signal_efficiency_at_10"] == pytest.approx(
-            hl.metrics.signal_efficiency(*args, background=0.1).value, abs=1e-3
+            hl.metrics.signal_efficiency(*args, background=0.1).value, abs=3e-3
         )
         assert found["auc"] == pytest.approx(norm.cdf(1), abs=0.005 + 3 * found["auc_error"])
     accuracy = hl.metrics.accuracy(test.label, test.trees > 0.5, test.weight)

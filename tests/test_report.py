@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from conftest import gaussians, study
 
+import heplearn as hl
+
 HOSTILE = '<script>document.title="x"</script> $a$ & \\frac 日本'
 
 PROBE = """<iframe id="page" style="width: 900px" src="run/report.html"></iframe><pre id="found"></pre><script>
@@ -74,3 +76,18 @@ def test_a_regression_report_shows_residuals(tmp_path):
     frame = gaussians().eval("e = x0 - x1 + label").assign(label=lambda f: np.where(f.label, "a", "b"))
     study(frame, tmp_path / "run", target="e", models=["linear", "trees"])
     assert "Residuals of e" in rendered(tmp_path)["text"]
+
+
+def test_a_notebook_shows_a_run_and_its_plots_can_be_restyled(tmp_path):
+    run = study(gaussians(600), tmp_path / "run", features=["x0", {"<i>": "1"}], style="cms")
+    shown = hl.load(run.path)._repr_html_()
+    assert shown == run._repr_html_() and "Use fisher" in shown and "&lt;i&gt;" in shown and "<i>" not in shown
+    plain, styled = run.plots(), run.plots("ATLAS")
+    assert set(plain) == {path.stem for path in (run.path / "plots").iterdir()}
+    assert plain["roc"]._repr_png_().startswith(b"\x89PNG")
+    labels = [figures["roc"].axes[0].get_xticklabels()[1] for figures in (plain, styled)]
+    assert labels[0].get_fontname() == "DejaVu Sans" != labels[1].get_fontname()
+    with pytest.raises(hl.InputError, match="Did you mean 'ATLAS'"):
+        study("never read.csv", style="ATLSA")
+    with pytest.raises(hl.InputError, match="only as PDF"):
+        hl.load(run.path).plots()

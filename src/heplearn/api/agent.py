@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from heplearn.api.folders import RUN_FILES, PathLike, reported
+from heplearn.api.folders import RUN_FILES, Output, PathLike
 from heplearn.control.options import Options
 from heplearn.control.policy import Evaluation, Policy, evaluate
 from heplearn.control.training import Training, copies_to_test, train
@@ -18,6 +18,7 @@ from heplearn.control.worlds import Spaces, Worlds, flat_mask, spaces
 from heplearn.errors import InputError
 from heplearn.events.inputs import Feature
 from heplearn.program import Program, inputs
+from heplearn.report import agent_page
 from heplearn.run.provenance import write_provenance
 from heplearn.run.store import Parts, StoredModel, Trained, damaged, jsonable
 from heplearn.sections import validated
@@ -62,13 +63,11 @@ class Agent:
     def _report(
         self, work: Callable[[Any], Training], out: PathLike | None, overwrite: bool, verbose: bool
     ) -> Training:
-        from heplearn.report import agent_page
-
         def write(_: Training, folder: Path) -> None:
             self._trained().save(folder)
             write_provenance(folder, [])
 
-        return reported(work, agent_page, out, overwrite, verbose, RUN_FILES, write)
+        return Output(out, RUN_FILES, overwrite, verbose).reported(work, agent_page.page, write)[0]
 
     @property
     def _result(self) -> Training:
@@ -79,7 +78,16 @@ class Agent:
     @property
     def metrics(self) -> dict[str, Any]:
         """The content of metrics.json."""
-        return jsonable(self._result.metrics())
+        return jsonable(self._result.metrics()) | {"verdict": agent_page.verdict(self._result)}
+
+    def _repr_html_(self) -> str | None:
+        from heplearn.report.notebook import run_html
+
+        return run_html(self.metrics) if self._training else None
+
+    def plots(self, style: str | None = None) -> dict[str, Any]:
+        """Return the report's plots by name, as Matplotlib figures."""
+        return agent_page.page(self._result).figures(style)
 
     def _trained(self) -> Trained:
         result, width = self._result, self._result.policy.spaces.observations

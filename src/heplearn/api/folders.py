@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from heplearn.outputs import new_folder
-from heplearn.run.store import write_json
+from heplearn.run.store import jsonable, write_json
 
 PathLike = str | os.PathLike[str]
 
@@ -18,25 +19,39 @@ RUN_FILES = (
 REPORT_FILES = ("report.html", "metrics.json", "plots/*.pdf")
 
 
-def reported(
-    work: Callable[[Any], Any],
-    page: Any,
-    out: PathLike | None,
-    overwrite: bool,
-    verbose: bool,
-    files: Sequence[str],
-    write_more: Callable[[Any, Path], None] = lambda *_: None,
-) -> Any:
-    """Do the work, and let the module `page` show its results in `out` and in the terminal."""
-    from heplearn.report.terminal import show, study_log
+@dataclass(frozen=True)
+class Output:
+    """Where and how a verb shows its results. `files` are those that it may replace in the folder `out`."""
 
-    with nullcontext() if out is None else new_folder(Path(out), overwrite, files) as folder, study_log(verbose) as log:
-        results = work(log)
-        if folder:
-            log.begin("Writing the report")
-            write_json(folder / "metrics.json", results.metrics())
-            write_more(results, folder)
-            page.write_report(results, folder)
-    if verbose:
-        show(page.summary(results))
-    return results
+    out: PathLike | None
+    files: Sequence[str]
+    overwrite: bool
+    verbose: bool
+    style: str | None = None
+
+    def reported(
+        self,
+        work: Callable[[Any], Any],
+        page_of: Callable[[Any], Any],
+        write_more: Callable[[Any, Path], None] = lambda *_: None,
+    ) -> tuple[Any, dict[str, Any]]:
+        """Do the work, show its page in the folder and the terminal, and return its results and metrics."""
+        from heplearn.report.canvas import experiment_style
+        from heplearn.report.terminal import show, study_log
+
+        experiment_style(self.style)  # a wrong name should not cost a training
+        with (
+            nullcontext() if self.out is None else new_folder(Path(self.out), self.overwrite, self.files) as folder,
+            study_log(self.verbose) as log,
+        ):
+            results = work(log)
+            page = page_of(results)
+            metrics = jsonable(results.metrics()) | {"verdict": list(page.verdict)}
+            if folder:
+                log.begin("Writing the report")
+                write_json(folder / "metrics.json", metrics)
+                write_more(results, folder)
+                page.write(folder, self.style)
+        if self.verbose:
+            show([*page.verdict, *filter(None, page.brief)])
+        return results, metrics

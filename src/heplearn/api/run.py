@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from heplearn.api.folders import REPORT_FILES, PathLike, reported
+from heplearn.api.folders import REPORT_FILES, Output, PathLike
 from heplearn.cluster import cluster
 from heplearn.errors import InputError
 from heplearn.events.formats import open_sources
@@ -26,13 +26,34 @@ class Run:
     """Trained models and their figures. `train` and `load` return one."""
 
     def __init__(
-        self, trained: Trained, metrics: dict[str, Any], score_table: Callable[[], Any], path: Path | None
+        self,
+        trained: Trained,
+        metrics: dict[str, Any],
+        score_table: Callable[[], Any],
+        path: Path | None,
+        page: Callable[[], Any] | None = None,
     ) -> None:
-        self._trained, self._score_table = trained, score_table
+        self._trained, self._score_table, self._page = trained, score_table, page
         self.metrics, self.path = metrics, path
 
     def __repr__(self) -> str:
         return f"<heplearn run: {self._trained.task}, models {self.models}, best {self.best!r}>"
+
+    def _repr_html_(self) -> str:
+        from heplearn.report.notebook import run_html
+
+        return run_html(self.metrics)
+
+    def plots(self, style: str | None = None) -> dict[str, Any]:
+        """Return the report's plots by name, as new Matplotlib figures. `style` names one of mplhep's, such as
+        "CMS".
+        """
+        if self._page is None:
+            raise InputError(
+                "a loaded run has its plots only as PDF. For figures, use the run that `train` returns: "
+                f"heplearn.train({str(Path(self.path or '') / 'config.yaml')!r}) gives the same result again."
+            )
+        return self._page().figures(style)
 
     @property
     def best(self) -> str:
@@ -148,7 +169,7 @@ class Run:
         work = partial(
             conduct_check, self._trained, self._open(events, tree, hits, friends), against, cut, weight, unblind
         )
-        return reported(work, check_page, out, overwrite, verbose, REPORT_FILES).metrics()
+        return Output(out, REPORT_FILES, overwrite, verbose).reported(work, check_page.page)[1]
 
     def _open(self, events: Any, tree: str | None, hits: Any, friends: Any, out: Path | None = None) -> list[Source]:
         trained = self._trained

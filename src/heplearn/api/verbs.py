@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from heplearn.api.folders import REPORT_FILES, RUN_FILES, PathLike, reported
+from heplearn.api.folders import REPORT_FILES, RUN_FILES, Output, PathLike
 from heplearn.api.run import Run, no_scores, stored_scores
 from heplearn.cluster import cluster
 from heplearn.errors import InputError, listing
@@ -48,6 +48,7 @@ def train(
     unblind: bool = False,
     resume: bool = False,
     memory: int | str | None = None,
+    style: str | None = None,
     scheduler: Any = None,
     workers: int | None = None,
     overwrite: bool = False,
@@ -59,23 +60,23 @@ def train(
     """
     from heplearn.run.config import load_config
 
-    settings, base = load_config(config, {"unblind": unblind, "memory": memory})
+    settings, base = load_config(config, {"unblind": unblind, "memory": memory, "style": style})
     leads = _leads(scheduler or workers)
-    checkpoints, out, verbose = out, out if leads else None, verbose and leads
+    output = Output(out if leads else None, RUN_FILES, overwrite, verbose and leads, settings.style)
     with cluster(scheduler, workers):
         if settings.task == "generation":
             from heplearn.report import generation_page
             from heplearn.study.generation import conduct_generation
 
-            return _run(partial(conduct_generation, settings, base), generation_page, out, overwrite, verbose)
+            return _run(partial(conduct_generation, settings, base), generation_page.page, output)
 
         from heplearn.report import study_page
         from heplearn.study.conduct import conduct
         from heplearn.study.workplace import Workplace
 
-        workplace, run = None if checkpoints is None else Workplace.beside(Path(checkpoints), resume), None
+        workplace, run = None if out is None else Workplace.beside(Path(out), resume), None
         try:
-            run = _run(lambda log: conduct(settings, base, log, workplace), study_page, out, overwrite, verbose)
+            run = _run(lambda log: conduct(settings, base, log, workplace), study_page.page, output)
         finally:
             if workplace and leads:
                 workplace.tidy(is_finished=run is not None)
@@ -122,7 +123,7 @@ def reweight(
     ]
     settings, base = load_config({"samples": samples, "signal": "reference", "event_id": None, **keys})
     work = partial(conduct_reweighting, settings, base, _blindfold(blind, blind_as))
-    return _run(work, reweighting_page, out, overwrite, verbose)
+    return _run(work, reweighting_page.page, Output(out, RUN_FILES, overwrite, verbose))
 
 
 def _blindfold(expression: str | None, run: PathLike | None) -> Callable[[Any], Any] | None:
@@ -159,16 +160,12 @@ def explore(
     settings, base = load_config(
         {"task": "exploration", "samples": [{"files": events, "tree": tree}], "weight": weight, **keys}
     )
-    found = reported(
+    found, _ = Output(out, (*REPORT_FILES, "events.parquet"), overwrite, verbose).reported(
         partial(conduct_exploration, settings, base, clusters),
-        exploration_page,
-        out,
-        overwrite,
-        verbose,
-        (*REPORT_FILES, "events.parquet"),
-        lambda found, folder: pq.write_table(found.table(), folder / "events.parquet"),
+        exploration_page.page,
+        lambda found, folder: pq.write_table(found.table, folder / "events.parquet"),
     )
-    return found.table().to_pandas()
+    return found.table.to_pandas()
 
 
 def _refuse_other_keys(keys: Mapping[str, Any]) -> None:
@@ -176,12 +173,15 @@ def _refuse_other_keys(keys: Mapping[str, Any]) -> None:
         raise InputError(f"there is no option {listing(sorted(unknown))} here.")
 
 
-def _run(work: Callable[[Any], Any], page: Any, out: PathLike | None, overwrite: bool, verbose: bool) -> Run:
+def _run(work: Callable[[Any], Any], page_of: Callable[[Any], Any], output: Output) -> Run:
     from heplearn.study.record import write_run
 
-    results = reported(work, page, out, overwrite, verbose, RUN_FILES, write_run)
-    scores = partial(stored_scores, Path(out).absolute()) if out and results.score_table else results.score_table
-    return Run(results.trained(), results.metrics(), scores or no_scores, None if out is None else Path(out))
+    (results, metrics), path = (
+        output.reported(work, page_of, write_run),
+        None if output.out is None else Path(output.out),
+    )
+    scores = partial(stored_scores, path.absolute()) if path and results.score_table else results.score_table
+    return Run(results.trained(), metrics, scores or no_scores, path, partial(page_of, results))
 
 
 def import_tmva(weights: PathLike, out: PathLike | None = None, *, overwrite: bool = False) -> Run:

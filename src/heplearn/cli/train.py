@@ -52,6 +52,7 @@ def train(
     unblind: Unblind = False,
     resume: Annotated[bool, Option("--resume", help="Go on from the checkpoints of a study that was stopped.")] = False,
     memory: Annotated[Text, Option(metavar="SIZE", help="The memory to stay within, such as 2GB.")] = None,
+    style: Annotated[Text, Option(help="An experiment's style for the plots, such as ATLAS or CMS.")] = None,
     data_parallel: Annotated[bool, Option("--data-parallel", help="Train each net on all devices.")] = False,
     coordinator: Annotated[
         Text, Option(metavar="HOST:PORT", help="Train each net on the devices of several processes.")
@@ -93,6 +94,7 @@ def train(
             unblind=unblind,
             resume=resume,
             memory=memory,
+            style=style,
             scheduler=scheduler,
             workers=workers,
             overwrite=overwrite,

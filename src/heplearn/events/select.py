@@ -1,6 +1,7 @@
 """Reads what a set of expressions needs from a source, and turns it into checked arrays."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import awkward as ak
@@ -10,6 +11,7 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.expression import Expression
 from heplearn.events.source import Chunk, Source, Values, is_jagged, is_text
+from heplearn.parallel import run_jobs
 
 
 def chunks_for(source: Source, expressions: Iterable[Any], size: int | None = None) -> Iterator[Chunk]:
@@ -68,15 +70,22 @@ def read_columns(
     sources: Sequence[Source], named: Mapping[str, str], cut: str | None, size: int | None = None
 ) -> dict[str, Values]:
     """Evaluate named expressions for the events that pass the cut."""
-    pieces: dict[str, list[Values]] = {name: [] for name in named}
-    for source in sources:
+
+    def read(source: Source) -> list[dict[str, Values]]:
         bound = {name: Expression(text, source) for name, text in named.items()}
         selection = Expression(cut, source, "cut") if cut else None
-        for chunk in chunks_for(source, [*bound.values(), selection], size):
-            selected = chunk[selection.passes(chunk)] if selection else chunk
-            for name, expression in bound.items():
-                pieces[name].append(expression.values(selected))
-    return {name: concatenate(name, values) for name, values in pieces.items()}
+        chunks = chunks_for(source, [*bound.values(), selection], size)
+        selected = (chunk[selection.passes(chunk)] if selection else chunk for chunk in chunks)
+        return [{name: expression.values(chunk) for name, expression in bound.items()} for chunk in selected]
+
+    pieces = [piece for own in run_jobs([partial(read, source) for source in sources]) for piece in own]
+    return dict(
+        zip(
+            named,
+            run_jobs([partial(concatenate, name, [piece[name] for piece in pieces]) for name in named]),
+            strict=True,
+        )
+    )
 
 
 def as_frame(columns: Mapping[str, Values]) -> Any:
@@ -85,4 +94,4 @@ def as_frame(columns: Mapping[str, Values]) -> Any:
         return ak.Array({name: v.astype(str) if is_text(v) else v for name, v in columns.items()})
     import pandas as pd
 
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns, copy=False)

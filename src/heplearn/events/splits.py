@@ -9,6 +9,7 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
+_BLOCK = 8192  # rows whose keys stay in cache
 PART_NAMES = ("train", "validation", "test")
 
 
@@ -36,10 +37,11 @@ def scramble(keys: Array, salt: int = 0) -> Array:
 def row_keys(matrix: Array) -> Array:
     """Return a 64-bit key for each row; identical rows get the same one."""
     keys = np.zeros(len(matrix), np.uint64)
-    for column in matrix.T:
+    for start in range(0, len(matrix), _BLOCK):
+        block, own = matrix[start : start + _BLOCK], keys[start : start + _BLOCK]
         # NaN has many bit patterns, and zero has two.
-        canonical = np.where(np.isnan(column), np.nan, column + 0).astype(np.float32)
-        keys = scramble(keys ^ canonical.view(np.uint32))
+        for column in np.ascontiguousarray(np.where(np.isnan(block), np.nan, block + 0).T, np.float32):
+            own[:] = scramble(own ^ column.view(np.uint32))
     return keys
 
 

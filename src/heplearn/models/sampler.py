@@ -92,6 +92,6 @@ class Sampler:
     def named(self, events: Array) -> dict[str, Array]:
         """Return conditions and columns in their own types."""
         columns, whole = {}, set(self.whole)
-        for feature, values in zip([*self.conditions, *self.columns], np.ascontiguousarray(events.T), strict=True):
+        for feature, values in zip([*self.conditions, *self.columns], np.array(events.T, order="C"), strict=True):
             columns[feature.name] = values.astype(np.int64) if feature.name in whole else feature.decoded(values)
         return columns

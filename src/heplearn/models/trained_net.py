@@ -1,5 +1,6 @@
 """A trained network for images or graphs, as plain data: how to build it, its arrays, and its inputs' preparation."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,11 +18,24 @@ from heplearn.program import Program
 _IMAGE_PIXELS, _GRAPH_ELEMENTS = 1 << 16, 1 << 14
 
 
-def build(spec: dict[str, Any], rng: np.random.Generator) -> Any:
+def build(spec: dict[str, Any], rng: Any) -> Any:
     from heplearn.nets.cnn import CNN
     from heplearn.nets.gnn import GNN
 
     return (CNN if "shape" in spec else GNN)(**spec, rng=rng)
+
+
+class _Blanks:
+    """Stands in for a random generator, and stops a stored layout from asking for more numbers than were stored."""
+
+    def __init__(self, stored: int) -> None:
+        self._left = stored
+
+    def normal(self, mean: float, spread: float, shape: tuple[int, ...]) -> Array:
+        self._left -= math.prod(max(size, 1) for size in shape)
+        if self._left < 0:
+            raise ValueError("a network's arrays do not match its layout")
+        return np.zeros(shape, np.float32)
 
 
 def prepared(data: Data, programs: dict[str, Program]) -> Data:
@@ -61,7 +75,7 @@ class TrainedNet:
     def net(self) -> Any:
         import jax
 
-        blanks, structure = jax.tree.flatten(build(self.spec, np.random.default_rng(0)))
+        blanks, structure = jax.tree.flatten(build(self.spec, _Blanks(sum(leaf.size for leaf in self.leaves))))
         if [blank.shape for blank in blanks] != [leaf.shape for leaf in self.leaves]:
             raise ValueError("a network's arrays do not match its layout")
         return jax.tree.unflatten(structure, self.leaves)

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from heplearn.arrays import Array
+from heplearn.errors import InputError
 from heplearn.events.splits import fold_numbers
 from heplearn.parallel import run_jobs, stop_if_cancelled, threads
 from heplearn.program.operations import Operation, bind
 
 BLOCK = 1024
+MOST_COLUMNS = 200_000
 
 Scorer = Callable[[Array, Array | None], Array]
 """Scores a matrix, or the given rows of it."""
@@ -141,6 +143,10 @@ class Program:
         nodes = [inputs(self.width, self.dtype) if x is None else x]
         for step, function in zip(self.steps, self.functions, strict=True):
             nodes.append(_node(step.operation, tuple(nodes[i] for i in step.args), step.data, function))
+            if nodes[-1].width > MOST_COLUMNS:
+                raise InputError(
+                    f"a step of a model may have {MOST_COLUMNS:,} columns, and one has {nodes[-1].width:,}."
+                )
         return nodes
 
     def __call__(self, x: Node) -> Node:

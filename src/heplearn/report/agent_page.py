@@ -1,7 +1,6 @@
 """The report of an agent."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 import yaml
@@ -11,7 +10,7 @@ from heplearn.control.training import Training
 from heplearn.metrics.binning import bin_edges
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, colour
-from heplearn.report.page import Item, write_page
+from heplearn.report.page import Item, Page
 from heplearn.report.words import Listing, number, with_error
 from heplearn.run.store import jsonable
 
@@ -21,7 +20,7 @@ def in_words(test: Evaluation) -> str:
     return f"The mean return is {with_error(*test.mean)} on {len(test.returns):,} fresh episodes.{stopped}"
 
 
-def summary(training: Training) -> list[str]:
+def verdict(training: Training) -> list[str]:
     progress = training.progress
     lines = [
         in_words(training.test),
@@ -48,7 +47,7 @@ def _plots(training: Training) -> Iterator[Plot]:
     yield Plot("returns", "Return against steps", "", figure)
 
 
-def write_report(training: Training, folder: Path) -> None:
+def page(training: Training) -> Page:
     options = yaml.safe_dump(jsonable(training.facts()["options"]), sort_keys=False)
     sections: dict[str, Iterable[Item]] = {"Training": _plots(training), "Options": [Listing("Options", options)]}
-    write_page(folder, f"heplearn agent: {training.name or 'an environment of your own'}", summary(training), sections)
+    return Page(f"heplearn agent: {training.name or 'an environment of your own'}", verdict(training), sections)

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +13,13 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from heplearn.arrays import Array
+from heplearn.errors import InputError, needs_extra, suggest
 from heplearn.metrics.weighted import histogram
 
 # Petroff's colours, which readers with colour blindness can tell apart (arXiv:2107.02270).
@@ -42,6 +45,9 @@ _STYLE: dict[Any, Any] = {
     "savefig.dpi": 150,
     "svg.fonttype": "none", "svg.hashsalt": "heplearn", "font.sans-serif": ["DejaVu Sans", "Verdana"],
 }  # fmt: skip
+_EXPERIMENTS_OWN = re.compile(
+    r"[xy]tick\.(direction|top|bottom|left|right|minor\.visible)|axes\.(grid|spines.*)|legend\.frameon"
+)
 
 
 @dataclass(frozen=True)
@@ -52,11 +58,40 @@ class Plot:
     figure: Figure
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows it even if pyplot was never imported."""
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=100)
+        return buffer.getvalue()
+
+
+def experiment_style(name: str | None) -> dict[Any, Any]:
+    """Return an experiment's fonts, ticks and frames. Its sizes are for much larger panels, so they are left out."""
+    if name is None:
+        return {}
+    with needs_extra("style", "an experiment's style"):
+        import mplhep
+
+    styles: dict[str, Any] = {
+        key: own
+        for key, own in vars(mplhep.style).items()
+        if isinstance(own, dict) and "font.size" in own and "Tex" not in key
+    }
+    if (found := next((own for key, own in styles.items() if key.lower() == name.lower()), None)) is None:
+        raise InputError(f"there is no style {name!r}. {suggest(name, styles)}")
+    kept = {key: value for key, value in found.items() if _EXPERIMENTS_OWN.fullmatch(key)}
+    families = np.ravel(
+        found.get(f"font.{np.ravel(found.get('font.family', 'sans-serif'))[0]}", found.get("font.family", []))
+    )
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return kept | {"font.family": [*(own for own in families.tolist() if own in installed), "DejaVu Sans"]}
+
+
 @contextmanager
-def style() -> Iterator[None]:
+def style(experiment: str | None = None) -> Iterator[None]:
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_STYLE)
+        matplotlib.rcParams.update(_STYLE | experiment_style(experiment))
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -73,7 +108,7 @@ def panels(
     columns = min(columns, count)
     rows, cell = math.ceil(count / columns), (left + size[0] + right, below + size[1] + 0.32)
     width, height = columns * cell[0], rows * cell[1]
-    figure, axes = Figure((width, height)), []
+    figure, axes = _Figure((width, height)), []
     for i in range(count):
         x, y = i % columns * cell[0] + left, (rows - 1 - i // columns) * cell[1] + below
         ax = figure.add_axes((x / width, y / height, size[0] / width, size[1] / height))

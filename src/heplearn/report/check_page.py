@@ -1,13 +1,12 @@
 """The report of a check for distribution shift."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
 from heplearn.errors import listing
 from heplearn.report.comparison import Series, comparison_plots
-from heplearn.report.page import Item, Notes, write_page
+from heplearn.report.page import Item, Notes, Page
 from heplearn.report.words import Table, number, with_error
 from heplearn.study.checking import Check
 
@@ -35,7 +34,7 @@ def shifts_table(check: Check, most: int | None = None) -> Table:
     return Table("Shifts", ["Quantity", "Mean shift / σ", "Width ratio", "KS distance", "p", "Moved"], rows, caption)
 
 
-def write_report(check: Check, folder: Path) -> None:
+def page(check: Check) -> Page:
     sides, names = {"reference": check.reference, "new events": check.new}, [f.name for f in check.trained.features]
     series = {
         name: [
@@ -54,8 +53,4 @@ def write_report(check: Check, folder: Path) -> None:
         "Distributions": comparison_plots(series),
         "All shifts": [shifts_table(check)] if len(check.features) > 12 else [],
     }
-    write_page(folder, "heplearn check", verdict(check), sections)
-
-
-def summary(check: Check) -> list[str | Table]:
-    return [*verdict(check), shifts_table(check, 5)]
+    return Page("heplearn check", verdict(check), sections, [shifts_table(check, 5)])

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 
 from heplearn.arrays import some_rows
 from heplearn.report import canvas, input_plots, words
 from heplearn.report.canvas import Plot, colour
-from heplearn.report.page import Item, write_page
+from heplearn.report.page import Item, Page
 from heplearn.study.exploring import Exploration
 
 _TITLES = {"kmeans": "k-means", "mixture": "Gaussian mixture"}
 
 
-def summary(found: Exploration) -> list[str]:
+def verdict(found: Exploration) -> list[str]:
     shares, means, mixture = np.cumsum(found.pca.explained_variance_ratio_), *found.clusterings.values()
     silhouette = means.quality.get(means.count, np.nan)
     clarity = "well separated" if silhouette > 0.5 else "overlapping" if silhouette > 0.4 else "not clearly separate"
@@ -87,7 +86,7 @@ def _clusters(found: Exploration) -> Iterator[Item]:
         )
 
 
-def write_report(found: Exploration, folder: Path) -> None:
+def page(found: Exploration) -> Page:
     events, order = found.events, list(range(len(found.events.features)))
     sections: dict[str, Iterable[Item]] = {
         "Events": [words.samples_table(events), words.omitted_listing(found.log)],
@@ -96,4 +95,4 @@ def write_report(found: Exploration, folder: Path) -> None:
         "Principal components": _components(found),
         "Clusters": _clusters(found),
     }
-    write_page(folder, "heplearn exploration", summary(found), sections)
+    return Page("heplearn exploration", verdict(found), sections)

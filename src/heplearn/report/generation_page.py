@@ -1,7 +1,6 @@
 """The report of a generator."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from heplearn.report.canvas import Plot, colour
 from heplearn.report.comparison import Series, comparison_plots
 from heplearn.report.image_plots import gallery
 from heplearn.report.input_plots import draw_matrix
-from heplearn.report.page import Item, Notes, write_page
+from heplearn.report.page import Item, Notes, Page
 from heplearn.report.words import Table, number, with_error
 from heplearn.study.generation import Generation
 from heplearn.study.record import config_text
@@ -114,7 +113,7 @@ def _training(result: Generation) -> Iterator[Plot]:
     )
 
 
-def write_report(result: Generation, folder: Path) -> None:
+def page(result: Generation) -> Page:
     log = result.log
     sections: dict[str, Iterable[Item]] = {
         "": [_models_table(result), Notes("Warnings", log.warnings, is_warning=True) if log.warnings else None],
@@ -129,8 +128,4 @@ def write_report(result: Generation, folder: Path) -> None:
         ],
         "Config": [words.Listing("Config", config_text(result.config))],
     }
-    write_page(folder, "heplearn generator", verdict(result), sections)
-
-
-def summary(result: Generation) -> list[str | Table]:
-    return [*verdict(result), _models_table(result)]
+    return Page("heplearn generator", verdict(result), sections, [_models_table(result)])

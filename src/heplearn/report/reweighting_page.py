@@ -1,14 +1,13 @@
 """The report of a reweighting."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 
 from heplearn.report import canvas, words
 from heplearn.report.canvas import COLOURS, Plot
 from heplearn.report.comparison import Series, comparison_plots
-from heplearn.report.page import Item, Notes, write_page
+from heplearn.report.page import Item, Notes, Page
 from heplearn.study.inputs import present_values
 from heplearn.study.record import config_text
 from heplearn.study.reweighting import Reweighting
@@ -68,7 +67,7 @@ def _distributions(result: Reweighting) -> Iterator[Plot]:
     yield Plot("factors", "Factors", "", figure)
 
 
-def write_report(result: Reweighting, folder: Path) -> None:
+def page(result: Reweighting) -> Page:
     warnings = Notes("Warnings", result.log.warnings, is_warning=True) if result.log.warnings else None
     sections: dict[str, Iterable[Item]] = {
         "": [agreement_table(result), warnings],
@@ -76,8 +75,4 @@ def write_report(result: Reweighting, folder: Path) -> None:
         "Events": [words.samples_table(result.events), words.omitted_listing(result.log)],
         "Config": [words.Listing("Config", config_text(result.config))],
     }
-    write_page(folder, "heplearn reweighting", verdict(result), sections)
-
-
-def summary(result: Reweighting) -> list[str | words.Table]:
-    return [*verdict(result), agreement_table(result)]
+    return Page("heplearn reweighting", verdict(result), sections, [agreement_table(result)])

@@ -1,7 +1,6 @@
 """The report of a study: what goes in it, in which order."""
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from heplearn.report import (
     analysis_plots,
@@ -13,12 +12,12 @@ from heplearn.report import (
     rejection_plots,
     words,
 )
-from heplearn.report.page import Item, Notes, write_page
+from heplearn.report.page import Item, Notes, Page
 from heplearn.study.record import config_text
 from heplearn.study.results import Results
 
 
-def write_report(results: Results, folder: Path) -> None:
+def page(results: Results) -> Page:
     events = results.events
     if events.targets:
         title = f"Regression of {', '.join(events.targets)}"
@@ -40,8 +39,11 @@ def write_report(results: Results, folder: Path) -> None:
         "Diagnosis": diagnosis_plots.diagnosis(results),
         "Config": [words.Listing("Config", config_text(results.config))],
     }
-    write_page(
-        folder, f"heplearn study: {title}", [*words.verdict(results), *analysis_plots.verdict(results)], sections
+    return Page(
+        f"heplearn study: {title}",
+        [*words.verdict(results), *analysis_plots.verdict(results)],
+        sections,
+        list(_brief(results)),
     )
 
 
@@ -88,22 +90,12 @@ def _training(results: Results) -> Iterator[Item]:
     yield from model_plots.losses(results)
 
 
-def summary(results: Results) -> list[str | words.Table]:
-    """What the terminal shows."""
-    tables = filter(
-        None,
-        [
-            words.models_table(results),
-            words.cuts_table(results),
-            rejection_plots.table(results),
-            analysis_plots.yields_table(results),
-        ],
+def _brief(results: Results) -> Iterator[str | words.Table | None]:
+    yield from (f"{name}: {found.advice}" for name, found in results.diagnoses.items())
+    yield from (
+        words.models_table(results),
+        words.cuts_table(results),
+        rejection_plots.table(results),
+        analysis_plots.yields_table(results),
     )
-    advice = [f"{name}: {found.advice}" for name, found in results.diagnoses.items()]
-    return [
-        *words.verdict(results),
-        *analysis_plots.verdict(results),
-        *advice,
-        *tables,
-        *(f"{one.title}:\n{one.text}" for one in words.selections(results)),
-    ]
+    yield from (f"{one.title}:\n{one.text}" for one in words.selections(results))

@@ -49,7 +49,7 @@ def with_error(value: float, error: float) -> str:
 
 
 def figure(figures: dict[str, Any], name: str) -> str:
-    return with_error(figures[name], figures[f"{name}_error"])
+    return with_error(*(math.nan if own is None else own for own in (figures[name], figures[f"{name}_error"])))
 
 
 def headline(results: "Results") -> tuple[str, str]:

@@ -125,6 +125,7 @@ class Config(Section):
     models: Annotated[dict[str, Any], BeforeValidator(_as_models), Field(min_length=1)] | None = None
     memory: Annotated[ByteSize, Field(ge=10**8)] | None = None
     cache: Text | None = None
+    style: Text | None = None
     diagnose: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
 

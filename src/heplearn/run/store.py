@@ -21,7 +21,7 @@ from heplearn.models.trained_net import TrainedNet
 from heplearn.program import Program, Scorer, Step, run_by_fold
 
 FORMAT = 1
-MOST_BYTES = 4 << 30
+MOST_BYTES, MOST_JSON_BYTES = 4 << 30, 64 << 20
 
 
 class Parts(NamedTuple):
@@ -148,7 +148,9 @@ class Trained:
         if (seen := self.arrays.get("seen")) is None:
             return np.zeros(len(x), bool)
         keys = row_keys(x[:, : self.keyed])
-        return seen[np.minimum(np.searchsorted(seen, keys), len(seen) - 1)] == keys
+        order, found = np.argsort(keys), np.empty(len(keys), bool)  # sorted, the search stays in cache
+        found[order] = seen[np.minimum(np.searchsorted(seen, keys[order]), len(seen) - 1)] == keys[order]
+        return found
 
     def model(self, name: str | None, stored_only: bool = False) -> StoredModel:
         name = name or self.best
@@ -300,6 +302,7 @@ def damaged(run: Path) -> Iterator[None]:
         ValueError,
         LookupError,
         TypeError,
+        ArithmeticError,
         AttributeError,
         EOFError,
         MemoryError,
@@ -310,6 +313,8 @@ def damaged(run: Path) -> Iterator[None]:
 
 
 def read_json(path: Path) -> Any:
+    if path.stat().st_size > MOST_JSON_BYTES:
+        raise ValueError(f"{path.name} is over the limit of {MOST_JSON_BYTES >> 20} MB")
     return json.loads(path.read_text(encoding="utf-8"))
 
 

@@ -138,7 +138,7 @@ class Analyst:
             labels = {name: code in signal_kinds for code, name in enumerate(events.kinds[0])}
         if not config.split.folds:
             seen, keys = np.append(folds[0].train, folds[0].validation), events.keys
-            known = np.unique(keys[events.w != 0])
+            known = np.sort(keys[events.w != 0])
             parts = known, ~np.isin(known, keys[seen]), float(config.split.test or 0)
         blinding = self._blinding(model) if (config.has_data or config.blind) and not config.unblind else None
         return Booking(trained, model, blinding, [feature for feature, _ in shown], edges, labels, parts)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from heplearn.study.loading import load_events
 from heplearn.study.log import Log
 from heplearn.study.results import event_columns
 
-MOST_CLUSTERS = 10
+MOST_CLUSTERS, _PATIENCE = 10, 3
 _KEPT_VARIANCE, _MOST_COMPONENTS = 0.99, 30
 _EVENTS_TO_CHOOSE, _EVENTS_TO_FIT = 4000, 100_000
 
@@ -65,6 +66,7 @@ class Exploration:
             | self.log.as_metrics()
         )
 
+    @cached_property
     def table(self) -> Any:
         import pyarrow as pa
 
@@ -113,7 +115,11 @@ def _cluster(points: Array, events: Part, count: int | None, seed: int) -> dict[
         for k in ([count] if count else range(2, most + 1))
         if 1 < k <= most
     }
-    criteria = {k: mixture(k).fit(few).bic(few) for k in ([] if count else range(1, most + 1))}
+    criteria: dict[int, float] = {}
+    for k in [] if count else range(1, most + 1):
+        criteria[k] = mixture(k).fit(few).bic(few)
+        if k - min(criteria, key=criteria.__getitem__) >= _PATIENCE:
+            break
     means = k_means(count or max(silhouettes, key=silhouettes.__getitem__, default=1)).fit(x, sample_weight=events.w)
     mixed = mixture(count or min(criteria, key=criteria.__getitem__, default=1)).fit(drawn[:20_000])
 

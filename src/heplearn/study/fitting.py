@@ -65,7 +65,7 @@ class Learnt:
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(Learnt):
-    """One model on one fold. With folds, only some training events are scored if they are many."""
+    """One model on one fold. Only some training events are scored if they are many."""
 
     seconds: float
     train: Scored
@@ -211,8 +211,7 @@ class Fitter:
             else:
                 learnt = self._learn(plan, k, problem, members)
         seconds = time.perf_counter() - start + sum(member.seconds for member in members)
-        most = MOST_TRAINING_SCORES if len(self._folds) > 1 else len(fold.train)
-        parts = some_rows(fold.train, most), fold.validation, fold.test
+        parts = some_rows(fold.train, MOST_TRAINING_SCORES), fold.validation, fold.test
         train, validation, test = scored = [Scored(rows, learnt.scorer(self._events.x, rows)) for rows in parts]
         if not all(np.isfinite(one.scores).all() for one in scored):
             raise InputError(f"model {name!r} gave scores that are not finite. Check its options.")

@@ -165,10 +165,10 @@ class Results:
     def _all_scores(self, model: ModelResult) -> Array:
         scores = np.empty((len(self.events.outputs()), len(self.events)))
         for k, fit in enumerate(model.fits):
-            is_left = (self.events.w == 0) & ((self.place == k) | (len(model.fits) == 1))
-            left = Scored(np.flatnonzero(is_left), fit.scorer(self.events.x, np.flatnonzero(is_left)))
-            for part in [left, fit.test] + [fit.train, fit.validation] * (len(model.fits) == 1):
-                scores[:, part.rows] = part.scores.T
+            is_left = (self.place == k) | (len(model.fits) == 1)
+            for part in [fit.test] + [fit.train, fit.validation] * (len(model.fits) == 1):
+                scores[:, part.rows], is_left[part.rows] = part.scores.T, False
+            scores[:, is_left] = fit.scorer(self.events.x, np.flatnonzero(is_left)).T
         return scores
 
     def trained(self) -> Trained:
@@ -201,7 +201,7 @@ class Results:
             arrays["seen"] = self.totals.seen
         elif not self.config.split.folds:
             seen = owners_of(events.data, self.config.level, np.append(fold.train, fold.validation))
-            arrays["seen"] = np.unique(row_keys(whole.x[:, : len(whole.features)])[seen])
+            arrays["seen"] = np.sort(row_keys(whole.x[:, : len(whole.features)])[seen])
         return arrays
 
     @cached_property

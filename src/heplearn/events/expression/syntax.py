@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from heplearn.errors import InputError
@@ -20,6 +20,7 @@ class Node:
     value: int | float | str | None = None
     bracketed: bool = False
     depth: int = 1
+    size: int = 1
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -91,7 +92,9 @@ class _Parser:
     def _node(self, kind: str, *args: Node, value: str | None = None) -> Node:
         depth = 1 + max((arg.depth for arg in args), default=0)
         self._check_depth(depth)
-        return Node(kind, args, value, depth=depth)
+        if (size := 1 + sum(arg.size for arg in args)) > MOST_CHARACTERS:  # the middle of a < b < c counts twice
+            raise InputError(f"an expression may have {MOST_CHARACTERS:,} terms. Simplify this one.")
+        return Node(kind, args, value, depth=depth, size=size)
 
     @staticmethod
     def _check_depth(depth: int) -> None:
@@ -147,7 +150,7 @@ class _Parser:
         if self._take("("):
             inner = self.expression(0)
             self.expect(")")
-            return Node(inner.kind, inner.args, inner.value, True, inner.depth)
+            return replace(inner, bracketed=True)
         if self._take("number"):
             return Node("number", value=_number(text))
         if self._take("text"):

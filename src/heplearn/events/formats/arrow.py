@@ -1,6 +1,7 @@
 """Parquet files, and the Arrow arrays that they and CSV are read into."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class _Parquet(Source):
         with path.open("rb") as handle:
             file = pq.ParquetFile(handle)
             self._count: int = file.metadata.num_rows
-            self.columns = columns_of((field.name, _type_of(field)) for field in file.schema_arrow)
+            self.columns = columns_of((field.name, _type_of(field.type)) for field in file.schema_arrow)
 
     def count(self) -> int:
         return self._count
@@ -40,11 +41,12 @@ class _Parquet(Source):
         pa.default_memory_pool().release_unused()
 
 
-def _type_of(field: Any) -> Any:
+@lru_cache(1000)
+def _type_of(kind: Any) -> Any:
     try:
-        return ak.from_arrow(_decoded(pa.array([], field.type))).type.content
+        return ak.from_arrow(_decoded(pa.array([], kind))).type.content
     except (NotImplementedError, TypeError, ValueError):
-        return f"it holds {field.type}, not numbers or text"
+        return f"it holds {kind}, not numbers or text"
 
 
 def _decoded(array: Any) -> Any:

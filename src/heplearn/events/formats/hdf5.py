@@ -108,7 +108,8 @@ class Writer:
     """Writes one dataset a column at the top of the file."""
 
     def __init__(self, path: Path, table: str) -> None:
-        self._file = h5py.File(path, "w", track_order=True)
+        # With a cache, a failed write would come when a dataset is freed, where h5py cannot raise it.
+        self._file = h5py.File(path, "w", track_order=True, rdcc_nbytes=0)
 
     def write(self, columns: Mapping[str, Values]) -> None:
         for name, values in columns.items():
@@ -127,4 +128,7 @@ class Writer:
             dataset[start:] = values
 
     def close(self) -> None:
-        self._file.close()
+        try:
+            self._file.close()
+        except RuntimeError as error:  # as h5py reports a full disk
+            raise OSError(" ".join(str(error).split())[:200]) from None

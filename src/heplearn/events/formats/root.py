@@ -1,6 +1,7 @@
 """ROOT files: TTree and RNTuple are read, TTree is written."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ import uproot
 from heplearn.errors import InputError
 from heplearn.events.remote import Place
 from heplearn.events.source import Source, Values, choose_table, columns_of, is_text, ranges, type_of
+from heplearn.parallel import run_jobs
 
+_FEWEST_FOR_THREADS = 7000
 _TTREES = ("TTree", "TNtuple", "TNtupleD")
 _BOOKKEEPING = ("Runs", "LuminosityBlocks", "MetaData", "ParameterSets")  # beside the events of a NanoAOD file
 
@@ -96,7 +99,10 @@ class _TTree(_RootSource):
             branches = _branches(directory[self.table])
             readers = {name: _BasketReader(branches[name]) for name in fields}
             for start, stop in ranges(self._count, size):
-                yield {name: reader.read(start, stop) for name, reader in readers.items()}
+                jobs = [partial(reader.read, start, stop) for reader in readers.values()]
+                # Unpacking frees the GIL, which pays only if there is much of it.
+                is_large = isinstance(self.path, Path) and stop - start >= _FEWEST_FOR_THREADS
+                yield dict(zip(readers, run_jobs(jobs) if is_large else [job() for job in jobs], strict=True))
 
 
 class _BasketReader:
