@@ -51,6 +51,7 @@ def main() -> None:
     # The libraries make a million objects that are never garbage; searching those takes a fifth of a short command.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app()
     except InputError as error:

@@ -20,6 +20,7 @@ _MODULES = {
     ".hdf5": "hdf5",
     ".hdf": "hdf5",
     ".npz": "npz",
+    ".npy": "npz",
     **{text + packed: "text" for text in (".csv", ".tsv", ".txt") for packed in ("", ".gz")},
 }
 

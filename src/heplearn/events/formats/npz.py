@@ -1,10 +1,11 @@
-"""NumPy archives: each array is a column, and each member of a structured array."""
+"""NumPy archives: each array is a column, and each member of a structured array. A lone .npy is `values`."""
 
 import math
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -20,6 +21,16 @@ def tables(path: Place) -> list[str]:
 
 def open_table(path: Place, table: str | None) -> Source:
     return _Archive(path)
+
+
+@contextmanager
+def _members(path: Place) -> Iterator[dict[str, Callable[[], Any]]]:
+    """Yield what opens each array."""
+    if path.name.lower().endswith(".npy"):
+        yield {"values.npy": partial(path.open, "rb")}
+        return
+    with path.open("rb") as handle, zipfile.ZipFile(handle) as archive:
+        yield {name: partial(archive.open, name) for name in archive.namelist()}
 
 
 def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
@@ -44,9 +55,9 @@ class _Archive(Source):
     def __init__(self, path: Place) -> None:
         super().__init__(path)
         headers = {}
-        with path.open("rb") as handle, zipfile.ZipFile(handle) as archive:
-            for file in archive.namelist():
-                with archive.open(file) as stream:
+        with _members(path) as members:
+            for file, opener in members.items():
+                with opener() as stream:
                     headers[file] = _header(stream)
         lengths = Counter(shape[0] for shape, _, _ in headers.values() if shape)
         self._count = max(lengths, key=lambda length: (lengths[length], length), default=0)
@@ -69,9 +80,9 @@ class _Archive(Source):
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
         homes = {name: self._homes[name] for name in fields}
-        with self.path.open("rb") as handle, zipfile.ZipFile(handle) as archive, ExitStack() as stack:
+        with _members(self.path) as members, ExitStack() as stack:
             files = {file for file, _ in homes.values()}
-            streams = {file: _pieces(stack.enter_context(archive.open(file)), size) for file in files}
+            streams = {file: _pieces(stack.enter_context(members[file]()), size) for file in files}
             for pieces in zip(*streams.values(), strict=True):
                 held = dict(zip(streams, pieces, strict=True))
                 yield {name: held[file][key] if key else held[file] for name, (file, key) in homes.items()}
