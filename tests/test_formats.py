@@ -111,6 +111,14 @@ def test_root_output_is_a_ttree_and_keeps_lists(tmp_path):
         assert file["scores"]["pt"].array().to_list() == [[1, 2], []]
 
 
+def test_a_lone_array_is_a_column_and_units_are_refused(tmp_path):
+    np.save(tmp_path / "x.npy", np.arange(24.0).reshape(4, 3, 2))
+    assert hl.read(tmp_path / "x.npy", {"a": "values[:, 1][2]"}).a.tolist() == [5, 11, 17, 23]
+    (tmp_path / "t.csv").write_text("a,b\n-,-\n1,2\n")
+    with pytest.raises(hl.InputError, match="units"):
+        hl.read(tmp_path / "t.csv")
+
+
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_table(tmp_path / "out.csv", [{"=name": np.array(["=1+1", "a"], object), "x": np.array([-1, 2])}])
     assert pd.read_csv(tmp_path / "out.csv").to_dict("list") == {"'=name": ["'=1+1", "a"], "x": [-1, 2]}

@@ -153,6 +153,15 @@ def test_missing_modes_and_copies_are_found_and_a_true_sample_is_cleared(fault):
     assert (found.misses_modes, found.copies) == (fault == "misses_modes", fault == "copies")
 
 
+def test_sparse_showers_get_their_shapes_and_not_only_their_pixels():
+    rng = np.random.default_rng(0)
+    distance = np.linalg.norm(np.indices((7, 7))[None] - rng.normal(3, 0.5, (3000, 2, 1, 1)), axis=1)
+    images = rng.gamma(rng.poisson(8 * np.exp(-distance / rng.uniform(0.4, 1, (3000, 1, 1)))))
+    gan = hl.GAN(steps=2000, hidden=(64, 64), random_state=0).fit(images)
+    filled = [np.count_nonzero(own, axis=(1, 2)) for own in (images, gan.sample(3000, random_state=0))]
+    assert filled[1].std() == pytest.approx(filled[0].std(), rel=0.15)
+
+
 def test_divergence_keeps_the_last_good_generator(monkeypatch):
     with pytest.raises(hl.InputError, match="diverged"):
         hl.GAN(**QUICK, learning_rate=1e6).fit(showers(1000))

@@ -38,7 +38,7 @@ class Graph:
     def add(self, operator: str, *inputs: str, output: str | None = None, outputs: int = 1, **attributes: Any) -> str:
         output = output or f"v{len(self.nodes)}"
         self.nodes.append(
-            helper.make_node(operator, inputs, [output, *(f"{output}_{i}" for i in range(1, outputs))], **attributes)
+            helper.make_node(operator, inputs, [output, *(f"{output}_{i}" for i in range(1, outputs))], output, **attributes)
         )
         return output
 
@@ -135,6 +135,9 @@ class Graph:
         for k in range(folds):
             places.append(self.add("Transpose", self.add("NonZero", self.add("Equal", fold, self.constant(k)))))
             rows = self.add("Squeeze", places[-1], self.constant([1]))
-            results.append(score(k, {name: self.add("Gather", name, rows, axis=0) for name in inputs}))
+            # With one more row, since ONNX Runtime up to 1.24 crashes on some products of no rows.
+            first, own = self.constant([0]), {name: self.add("Gather", name, rows, axis=0) for name in inputs}
+            padded = {name: self.add("Pad", value, self.constant([0, 1]), "", first) for name, value in own.items()}
+            results.append(self.add("Slice", score(k, padded), first, self.constant([-1]), first))
         scores = self.add("Concat", *results, axis=0)
         return self.add("ScatterND", scores, self.add("Concat", *places, axis=0), scores)

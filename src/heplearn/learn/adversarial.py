@@ -12,7 +12,7 @@ from heplearn.errors import Diverged
 from heplearn.learn.compiling import compiled
 from heplearn.learn.loop import Settings, Trainer, on_host, updated
 from heplearn.learn.objectives import LOGISTIC
-from heplearn.nets.gan import Discriminator, Generator, Waves
+from heplearn.nets.gan import Discriminator, Generator, View
 
 _DISCRIMINATOR_SPEED = 2
 _AVERAGING = 0.04
@@ -22,7 +22,7 @@ class Contest:
     def __init__(
         self,
         nets: tuple[Generator, Discriminator],
-        waves: Waves,
+        view: View,
         steps: int,
         rate: float,
         penalty: float,
@@ -33,7 +33,7 @@ class Contest:
             Trainer(nets[0], replace(settings, averaging=_AVERAGING), steps, rng),
             Trainer(nets[1], replace(settings, learning_rate=_DISCRIMINATOR_SPEED * rate), steps, rng),
         )
-        self._fixed = jax.device_put((waves, np.float32(penalty)))
+        self._fixed = jax.device_put((view, np.float32(penalty)))
 
     def play(self, real: Array, noise: Array, conditions: Array) -> None:
         """Take a step for each batch. It returns at once, so that the next block can be drawn meanwhile."""
@@ -52,14 +52,14 @@ class Contest:
 
 
 @compiled
-def _play(states: Any, block: Any, waves: Waves, penalty: jax.Array, rates: Any, methods: Any) -> Any:
+def _play(states: Any, block: Any, view: View, penalty: jax.Array, rates: Any, methods: Any) -> Any:
     def step(states: Any, batch: Any) -> tuple[Any, None]:
         (real, noise, conditions), (generator, discriminator) = batch, (state.parameters for state in states)
-        fake, to_generator = jax.vjp(lambda net: net(noise, conditions, waves), generator)
+        fake, to_generator = jax.vjp(lambda net: net(noise, conditions, view), generator)
 
         def loss(net: Discriminator) -> tuple[jax.Array, jax.Array]:
             both = jnp.tile(conditions, (2, 1))
-            logits, to_events = jax.vjp(lambda events: net(events, both, waves), jnp.concatenate([real, fake]))
+            logits, to_events = jax.vjp(lambda events: net(events, both, view), jnp.concatenate([real, fake]))
             (slopes,), lead = to_events(jnp.ones_like(logits)), logits[: len(real)] - logits[len(real) :]
             # The penalty needs the slopes anyway, and they give the generator's gradient with no further pass.
             by_fake = -jax.nn.sigmoid(lead)[:, None] * slopes[len(real) :] / len(real)

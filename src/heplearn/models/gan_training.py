@@ -7,7 +7,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.models.encoding import Encoding
-from heplearn.models.marginals import Marginals
+from heplearn.models.marginals import Marginals, to_gaussian
 from heplearn.models.options import settled
 from heplearn.models.problem import Part
 from heplearn.models.sampler import Columns, Sampler
@@ -16,6 +16,7 @@ from heplearn.parallel import stop_if_cancelled
 from heplearn.program import Program, concat, inputs
 
 _BLOCK_VALUES = 1 << 20
+_MOST_NARROW = 64
 _MOST_SEEN = 100_000
 
 
@@ -24,7 +25,7 @@ class Game:
 
     def __init__(self, options: Any, events: Part, columns: Columns, steps: int, rng: np.random.Generator) -> None:
         from heplearn.learn.adversarial import Contest
-        from heplearn.nets.gan import Discriminator, Generator, Waves
+        from heplearn.nets.gan import Discriminator, Generator, Pixels, View
 
         self._rng, self._size, self._cumulative, self.done = (
             rng,
@@ -42,10 +43,12 @@ class Game:
             self._prepare = Program.of(for_networks(encoding.output, table))
             self._conditions = self._prepare.run(given)
         self._fit_whitening(self._rows(max(_BLOCK_VALUES // x.shape[1], 20 * x.shape[1])))
-        self._waves = Waves.of(np.vstack([self._colour, self._slopes]))
-        hidden = settled(options.hidden, (128 if x.shape[1] <= 64 else 256,) * 3)
-        nets = Generator(x.shape[1], self._waves, hidden, rng), Discriminator(self._waves, hidden, rng)
-        self._contest = Contest(nets, self._waves, steps, options.learning_rate, options.penalty, rng)
+        unwhiten, lowest = np.vstack([self._colour, self._slopes]), self._marginals.high.min(axis=0)
+        is_image = columns.image or (x.shape[1] > _MOST_NARROW and lowest.mean() > 0.25)  # as are many sparse columns
+        self._view = View.of(unwhiten, Pixels(unwhiten, self._offset, to_gaussian(lowest)) if is_image else None)
+        hidden = settled(options.hidden, (128 if x.shape[1] <= _MOST_NARROW else 256,) * 3)
+        nets = Generator(x.shape[1], self._view, hidden, rng), Discriminator(self._view, hidden, rng)
+        self._contest = Contest(nets, self._view, steps, options.learning_rate, options.penalty, rng)
         self._block = int(
             np.clip(_BLOCK_VALUES // (self._size * events.table.shape[1]), 1, min(max(steps // 20, 1), 250))
         )
@@ -81,7 +84,7 @@ class Game:
         given, width = len(self._sampler.conditions), len(self._offset)
         x = inputs(given + width)
         conditions_ = [self._prepare(x.take(range(given)))] if self._prepare else []
-        white = self._contest.generator().describe(x.take(range(given, given + width)), conditions_, self._waves)
+        white = self._contest.generator().describe(x.take(range(given, given + width)), conditions_, self._view)
         z = concat([white, *conditions_]) @ np.vstack([self._colour, self._slopes]) + self._offset
         return replace(self._sampler, program=Program.of(self._marginals.restored(z)))
 

@@ -46,14 +46,14 @@ class Marginals:
     def gaussian(self, rows: Array, rng: np.random.Generator) -> Array:
         """Return training events as Gaussians. A value that many share is spread at random over its whole range."""
         low = self.low[rows]
-        return _gaussian(low + rng.random(low.shape, np.float32) * (self.high[rows] - low))
+        return to_gaussian(low + rng.random(low.shape, np.float32) * (self.high[rows] - low))
 
     def restored(self, z: Node) -> Node:
         x = apply("interpolate", apply("float64", z), knots=self.knots, values=self.values)
         return apply("float32", apply("where", self.is_whole, apply("floor", x + 0.5), x) if self.is_whole.any() else x)
 
 
-def _gaussian(shares: Array) -> Array:
+def to_gaussian(shares: Array) -> Array:
     return ndtri(shares.clip(_EDGE, 1 - _EDGE))
 
 
@@ -75,4 +75,4 @@ def _knots(distinct: Array, edges: Array, is_mass: Array) -> Array:
     which = np.concatenate([starts, inner, ends])
     shares = np.concatenate([edges[starts], (edges[inner] + edges[inner + 1]) / 2, edges[ends + 1]])
     order = np.argsort(which, kind="stable")
-    return np.array([_gaussian(shares[order]), distinct[which[order]]])
+    return np.array([to_gaussian(shares[order]), distinct[which[order]]])

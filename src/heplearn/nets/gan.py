@@ -19,20 +19,33 @@ _MOST_WAVES = 256
 _AMPLITUDE = 0.3
 
 
-class Waves(NamedTuple):
-    """Sines and cosines of each column before whitening. They let both nets see, and make, narrow structure."""
+class Pixels(NamedTuple):
+    """How whitened columns become Gaussian pixels again, and the value up to which each is empty."""
+
+    unwhiten: Any
+    offset: Any
+    floor: Any
+
+
+class View(NamedTuple):
+    """What the nets see of events.
+
+    Sines and cosines of each column before whitening let both see, and make, narrow structure. With `pixels` there are
+    none, and the discriminator sees only what is filled: the random values that stand for empty pixels would drown it.
+    """
 
     turns: Any
     phase: Any
+    pixels: Pixels | None
 
     @classmethod
-    def of(cls, unwhiten: Array) -> "Waves":
+    def of(cls, unwhiten: Array, pixels: Pixels | None) -> "View":
         columns = unwhiten.shape[1]
-        frequencies = np.repeat(_FREQUENCIES[: _MOST_WAVES // (2 * columns)], 2)
+        frequencies = np.repeat(_FREQUENCIES[: 0 if pixels else _MOST_WAVES // (2 * columns)], 2)
         phase = np.repeat(np.resize([0, 0.25], len(frequencies)), columns)
-        return cls(np.kron(frequencies[None], unwhiten).astype(np.float32), phase.astype(np.float32))
+        return cls(np.kron(frequencies[None], unwhiten).astype(np.float32), phase.astype(np.float32), pixels)
 
-    def added_to(self, x: Any) -> Any:
+    def with_waves(self, x: Any) -> Any:
         if not len(self.phase):
             return x
         if isinstance(x, Node):
@@ -45,21 +58,24 @@ class Generator(eqx.Module):
 
     mlp: MLP
 
-    def __init__(self, columns: int, waves: Waves, hidden: Sequence[int], rng: np.random.Generator) -> None:
-        self.mlp = MLP([sum(waves.turns.shape), *hidden, columns], "leaky_relu", False, rng)
+    def __init__(self, columns: int, view: View, hidden: Sequence[int], rng: np.random.Generator) -> None:
+        self.mlp = MLP([sum(view.turns.shape), *hidden, columns], "leaky_relu", False, rng)
 
-    def __call__(self, noise: jax.Array, conditions: jax.Array, waves: Waves) -> jax.Array:
-        return noise + self.mlp(waves.added_to(jnp.concatenate([noise, conditions], axis=1)))
+    def __call__(self, noise: jax.Array, conditions: jax.Array, view: View) -> jax.Array:
+        return noise + self.mlp(view.with_waves(jnp.concatenate([noise, conditions], axis=1)))
 
-    def describe(self, noise: Node, conditions: Sequence[Node], waves: Waves) -> Node:
-        return noise + self.mlp.describe(waves.added_to(concat([noise, *conditions])))
+    def describe(self, noise: Node, conditions: Sequence[Node], view: View) -> Node:
+        return noise + self.mlp.describe(view.with_waves(concat([noise, *conditions])))
 
 
 class Discriminator(eqx.Module):
     mlp: MLP
 
-    def __init__(self, waves: Waves, hidden: Sequence[int], rng: np.random.Generator) -> None:
-        self.mlp = MLP([sum(waves.turns.shape), *hidden, 1], "leaky_relu", False, rng)
+    def __init__(self, view: View, hidden: Sequence[int], rng: np.random.Generator) -> None:
+        self.mlp = MLP([sum(view.turns.shape), *hidden, 1], "leaky_relu", False, rng)
 
-    def __call__(self, events: jax.Array, conditions: jax.Array, waves: Waves) -> jax.Array:
-        return self.mlp(waves.added_to(jnp.concatenate([events, conditions], axis=1)))[:, 0]
+    def __call__(self, events: jax.Array, conditions: jax.Array, view: View) -> jax.Array:
+        if pixels := view.pixels:
+            gaussian = jnp.concatenate([events, conditions], axis=1) @ pixels.unwhiten + pixels.offset
+            events = jnp.maximum(gaussian, pixels.floor) - jnp.maximum(pixels.floor, 0)
+        return self.mlp(view.with_waves(jnp.concatenate([events, conditions], axis=1)))[:, 0]

@@ -45,7 +45,9 @@ def find_layout(lines: Sequence[str]) -> Layout:
     (end, first), body = data[start], [cells for _, cells in data[start + 1 :] if len(cells) == width]
     if has_header := _is_header(first, body):
         if len(body) > 1 and set(body[0]) - {""} == {"-"} and width > 1:
-            raise InputError("the row under the header has only dashes, so it may be units or an event. Remove it, or write nan.")
+            raise InputError(
+                "the row under the header has only dashes, so it may be units or an event. Remove it, or write nan."
+            )
         names = [first[0].removeprefix("#"), *first[1:]]
     else:
         above = [(stop, cells) for stop, cells in rows if stop < end]
