@@ -4,6 +4,7 @@ Fits are of a fixed, short length, so that what grows with the input shows.
 """
 
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +113,7 @@ def reading(folder: Path) -> None:
 
 if __name__ == "__main__":
     settings = options(__doc__)
+    warnings.filterwarnings("ignore", "The perceptron")
     cases = settings.only or ("reading", "estimators", *map(str, range(len(SIZES))))
     if "reading" in cases:
         reading(settings.scratch)

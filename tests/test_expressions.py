@@ -79,6 +79,8 @@ def value(text):
         ("big % 10", [9, 5, 3]),
         ("big == 9007199254740992", [0, 0, 0]),
         ("Entry$", [0, 1, 2]),
+        ("Sum$(pt + Sum$(2))", [74, 0, 146]),
+        ("Sum$((tag > 0.5 ? 'b' : 'light') == 'b')", [1, 0, 2]),
     ],
 )
 def test_meaning(text, expected):
@@ -97,6 +99,8 @@ def test_meaning(text, expected):
         ("pt + match", "different lengths"),
         ("x[0]", "not a list"),
         ("kind > 1", "text"),
+        ("pt[tag > 0 ? 'a' : 'b']", "may not be text"),
+        ("pt[:pt]", "whole numbers"),
         ("__import__('os').system('true')", "expected an operator"),
         ("(" * 5000 + "x" + ")" * 5000, "may nest"),
         ("x" + "+x" * 5000, "may nest"),

@@ -38,7 +38,9 @@ class Graph:
     def add(self, operator: str, *inputs: str, output: str | None = None, outputs: int = 1, **attributes: Any) -> str:
         output = output or f"v{len(self.nodes)}"
         self.nodes.append(
-            helper.make_node(operator, inputs, [output, *(f"{output}_{i}" for i in range(1, outputs))], output, **attributes)
+            helper.make_node(
+                operator, inputs, [output, *(f"{output}_{i}" for i in range(1, outputs))], output, **attributes
+            )
         )
         return output
 

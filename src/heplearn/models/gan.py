@@ -94,8 +94,9 @@ class GAN(BaseEstimator):
         self.checks_: dict[int, Estimate] = {}
         self.diverged_: str | None = None
         self.kept_ = 0
-        held = validation.sample(_MOST_COMPARED)
-        copies = int(np.clip(_MOST_COMPARED // len(held), 1, 3))
+        most = _MOST_COMPARED if width <= 100 else _MOST_COMPARED // 5
+        held = validation.sample(most)
+        copies = int(np.clip(most // len(held), 1, 3))
         for share in CHECKS:
             try:
                 sampler = game.play_until(share * steps)

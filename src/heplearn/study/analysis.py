@@ -66,11 +66,11 @@ class Analyst:
             for name, own in events.spectators.items()
             if own.dtype != object and _all_have(opened, config.spectators[name])
         ]
-        # While blind, the number of entries could tell how many events are hidden.
-        events.files.extend(
-            replace(FileRead.of(one.sample.name, one.source), entries=one.source.count() if config.unblind else None)
-            for one in opened.data
-        )
+        for one in opened.data:  # while blind, a file's size could tell how many events are hidden
+            file = FileRead.of(one.sample.name, one.source)
+            events.files.append(
+                replace(file, entries=one.source.count()) if config.unblind else replace(file, bytes=None)
+            )
 
     def _blinding(self, model: str) -> Blinding:
         """With data, what is not declared a control region is hidden."""

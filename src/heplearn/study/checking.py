@@ -28,7 +28,7 @@ from heplearn.study.log import Log
 ALARM_LEVEL = 0.05
 # How the level is shared out; the rest is a margin for the tests' approximations.
 _FEATURES_SHARE, _SCORE_SHARE, _CLASSIFIER_SHARE = 0.6, 0.1, 0.2
-_MOST_EVENTS = 100_000
+_MOST_EVENTS, _MOST_VALUES = 100_000, 10_000_000
 _FEWEST_EVENTS = 30
 
 
@@ -219,6 +219,7 @@ def _study_weight(weights: set[str], sources: Sequence[Source], trained: Trained
 def _some_events(trained: Trained, selected: Iterator[tuple[Data, Array, Array]]) -> Side:
     """Return the selected events, or a random choice of them if they are many."""
     rng, held, model, luck_needed = np.random.default_rng(0), list[Array](), trained.model(None), 1.0
+    most = int(np.clip(_MOST_VALUES // len(trained.features), _MOST_EVENTS // 5, _MOST_EVENTS))
     for data, w, ids in selected:
         luck = rng.random(len(w))
         rows = np.flatnonzero((luck <= luck_needed) & (w != 0))
@@ -228,8 +229,8 @@ def _some_events(trained: Trained, selected: Iterator[tuple[Data, Array, Array]]
         scores[trained.was_seen(data.x)] = np.nan
         arrays = [data.x, w[rows], scores, trained.representation(data), luck[rows]]
         held = [np.concatenate(pair) for pair in zip(held, arrays, strict=True)] if held else arrays
-        if len(held[-1]) > _MOST_EVENTS:
-            luck_needed = np.sort(held[-1])[_MOST_EVENTS - 1]
+        if len(held[-1]) > most:
+            luck_needed = np.sort(held[-1])[most - 1]
             held = [array[held[-1] <= luck_needed] for array in held]
     return Side(*held[:-1])
 

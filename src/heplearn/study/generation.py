@@ -29,7 +29,7 @@ from heplearn.study.inputs import summarise_cancellation, weighted_correlation
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
 
-_MOST_TESTED = 50_000
+_MOST_TESTED, _MOST_VALUES = 50_000, 2_000_000
 _MEANING = "a generated event, for standard Gaussian noise"
 
 
@@ -115,7 +115,7 @@ def conduct_generation(config: Config, folder: Path, log: Log) -> Generation:
         Part(table, rows, np.zeros(len(rows), np.int8), events.w[rows])
         for rows in (fold.train, fold.validation, fold.test)
     )
-    test, models = test.sample(_MOST_TESTED), {}
+    test, models = test.sample(max(min(_MOST_TESTED, _MOST_VALUES // table.shape[1]), 5000)), {}
     for name, gan in gans.items():
         log.begin(f"Training {name}", len(CHECKS))
         start = time.perf_counter()
@@ -193,7 +193,7 @@ def _judged(gan: GAN, seconds: float, train: Part, test: Part, columns: Columns,
         for name in list(real)[len(columns.conditions) :]
     }
     free = np.vstack(list(sampler.events(sampler.drawn_conditions(MOST_EVENTS, seed), seed + 2)))
-    seen = replace(train, w=gan.positive_).sample(20 * MOST_EVENTS)
+    seen = replace(train, w=gan.positive_).sample()
     tables = [np.column_stack(list(columns.compared(x, test.x).values())) for x in (seen.x, test.x, free)]
     checks = fidelity(tables[0], seen.w, tables[1], test.w, tables[2])
     return Generated(

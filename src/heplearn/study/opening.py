@@ -77,7 +77,7 @@ def open_study(config: Config, folder: Path, log: Log) -> Opened:
         config.event_id = columns.find_event_id(sources)
         if config.event_id:
             log.note(f"Column {config.event_id!r} is the event id; `event_id: null` turns that off.")
-    _settle_image(config, sources)
+    _settle_image(config, [source for sample, own in opened for source in own if not sample.is_data])
     bound = []
     for sample, own in opened:
         with context(f"sample {sample.name!r}"):

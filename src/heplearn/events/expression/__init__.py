@@ -93,7 +93,7 @@ class Expression:
 
 def _evaluate(node: Node, chunk: Chunk, missing: Sequence[float]) -> Values:
     if node.kind in ("number", "text"):
-        return np.asarray(node.value)
+        return np.asarray(node.value, np.uint64 if isinstance(node.value, int) and node.value >= 2**63 else None)
     if node.kind == "entry":
         return chunk.entries
     if node.kind == "column":

@@ -46,6 +46,8 @@ def index(values: Values, key: Values) -> Values:
     if key.ndim > 2:
         raise InputError("an index may not be a list of lists.")
     flat = ak.to_numpy(ak.flatten(key))
+    if flat.dtype.kind == "U":
+        raise InputError("an index may not be text.")
     if flat.dtype == bool:
         elementwise(lambda _, mask: mask, values, key)  # checks the lengths
         return values[key]
@@ -75,13 +77,17 @@ def index_inner(values: Values, key: Values) -> Values:
 
 def take_slice(values: Values, start: Values, stop: Values = None) -> Values:
     _require_lists(values)
-    if any(bound is not None and (np.ndim(bound) or bound.dtype.kind != "i") for bound in (start, stop)):
+    if any(
+        bound is not None and (is_jagged(bound) or np.ndim(bound) or bound.dtype.kind != "i") for bound in (start, stop)
+    ):
         raise InputError("the bounds of a slice must be whole numbers, as in Jet_pt[:2].")
     return values[:, int(start) : None if stop is None else int(stop)]
 
 
 def reduce(values: Values, how: str, empty: float | None = None) -> Values:
     """Reduce all the values of each event with Awkward's `how`. A list with a gap gives a gap."""
+    if not is_jagged(values) and not np.ndim(values):
+        return reduce(np.array([np.asarray(values).item()], np.asarray(values).dtype.name), how, empty).reshape(())
     if not is_jagged(values):
         values = ak.from_regular(np.reshape(values, (-1, 1)))
     while values.ndim > 2:
