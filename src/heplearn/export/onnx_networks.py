@@ -176,7 +176,13 @@ def _listed_edges(ops: _Operations, given: dict[str, _Tensor]) -> tuple[Any, ...
     index = given.get("edge_index") or ops.add(
         "Expand", [-1], ops.add("Concat", ops.add("Shape", given["mask"]), [2], axis=0)
     )
-    is_edge = ops.add("GreaterOrEqual", ops.add("Gather", index, np.int64(0), axis=2), [0])
+
+    def is_real(side: int) -> _Tensor:
+        place = ops.add("Gather", index, np.int64(side), axis=2)
+        is_filled = ops.add("GatherElements", given["mask"], ops.add("Max", place, [0]), axis=1)
+        return ops.add("And", ops.add("GreaterOrEqual", place, [0]), is_filled)
+
+    is_edge = ops.add("And", is_real(0), is_real(1))  # an edge to padding would reach into the next event
     spots = ops.places(is_edge)
     pairs = ops.add("GatherND", index, spots)
     ends = [ops.concat([ops.channel(spots, 0), ops.channel(pairs, side)]) for side in (0, 1)]
