@@ -58,7 +58,10 @@ def commands(folder: Path, events: int, features: int, count: int) -> None:
         ),
         "check": (["check", run, files, "-o", folder / "c"], lambda: hl.load(run).check(files, folder / "c", **quiet)),
         "explore": (["explore", files, "-o", folder / "e"], lambda: hl.explore(files, folder / "e", **quiet)),
-        "reweight": (["reweight", *sides, "-o", folder / "w"], None),
+        "reweight": (
+            ["reweight", *sides, "-o", folder / "w"],
+            lambda: hl.reweight(files, files, folder / "w", source_weight="label", reference_weight="1-label", **quiet),
+        ),
         "train a GAN": (["train", f"{gan}.yaml", "-o", gan], lambda: hl.train(f"{gan}.yaml", gan, **quiet)),
         "generate": (["generate", gan, "-n", events, "-o", folder / "g.parquet"], lambda: hl.load(gan).sample(events)),
     }
@@ -67,8 +70,7 @@ def commands(folder: Path, events: int, features: int, count: int) -> None:
             name == "reweight" and events * features > MOST_REWEIGHTED
         ):
             continue
-        is_short = events * features <= 10**6  # beyond that, start-up no longer tells the two apart
-        row([name, events, features, count, *command(*words), timed(call)[0] if call and is_short else ""])
+        row([name, events, features, count, *command(*words), timed(call)[0] if call else ""])
 
 
 def estimators(events: int, features: int) -> None:
@@ -107,7 +109,7 @@ def reading(folder: Path) -> None:
             if suffix == "root"
             else lambda paths=paths: pq.read_table(paths).to_pandas()
         )
-        ours, theirs = timed(lambda files=files: hl.read(files), 3)[0], timed(bare, 3)[0]
+        ours, theirs = timed(lambda files=files: hl.read(files), 5)[0], timed(bare, 5)[0]
         row([suffix, events, count, ours, theirs, ours / theirs])
 
 

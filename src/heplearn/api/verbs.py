@@ -10,7 +10,7 @@ from heplearn.api.folders import REPORT_FILES, RUN_FILES, Output, PathLike
 from heplearn.api.run import Run, no_scores, stored_scores
 from heplearn.cluster import cluster
 from heplearn.errors import InputError, listing
-from heplearn.events.formats import open_sources
+from heplearn.events.formats import openers
 from heplearn.events.select import as_frame, read_columns
 from heplearn.outputs import new_folder
 from heplearn.run.blinding import Blindfold, Blinding, blinding_of
@@ -30,15 +30,9 @@ def read(
 
     Returns a DataFrame, or an Awkward array of records if any of them has several values an event.
     """
-    sources = open_sources(events, tree)
-    if expressions is None:
-        expressions = [name for name, column in sources[0].columns.items() if not column.problem]
-    named = (
-        expressions
-        if isinstance(expressions, Mapping)
-        else {text: text for text in ([expressions] if isinstance(expressions, str) else expressions)}
-    )
-    return as_frame(read_columns(sources, named, cut, chunk_size))
+    if expressions is not None and not isinstance(expressions, Mapping):
+        expressions = {text: text for text in ([expressions] if isinstance(expressions, str) else expressions)}
+    return as_frame(read_columns(openers(events, tree), expressions, cut, chunk_size))
 
 
 def train(

@@ -10,6 +10,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.expression import Expression
+from heplearn.events.formats import Opener
 from heplearn.events.source import Chunk, Source, Values, is_jagged, is_text
 from heplearn.parallel import run_jobs
 
@@ -67,18 +68,25 @@ def common_dtype(name: str, dtypes: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
 
 
 def read_columns(
-    sources: Sequence[Source], named: Mapping[str, str], cut: str | None, size: int | None = None
+    tables: Sequence[Opener], named: Mapping[str, str] | None, cut: str | None, size: int | None = None
 ) -> dict[str, Values]:
-    """Evaluate named expressions for the events that pass the cut."""
+    """Evaluate named expressions, or the first table's columns, for the events that pass the cut."""
+    if not tables:
+        raise InputError("no files were given.")
 
-    def read(source: Source) -> list[dict[str, Values]]:
-        bound = {name: Expression(text, source) for name, text in named.items()}
-        selection = Expression(cut, source, "cut") if cut else None
-        chunks = chunks_for(source, [*bound.values(), selection], size)
-        selected = (chunk[selection.passes(chunk)] if selection else chunk for chunk in chunks)
-        return [{name: expression.values(chunk) for name, expression in bound.items()} for chunk in selected]
+    def read(opener: Opener, texts: Mapping[str, str] | None) -> list[dict[str, Values]]:
+        with opener() as source:
+            if texts is None:
+                texts = {name: name for name, column in source.columns.items() if not column.problem}
+            bound = {name: Expression(text, source) for name, text in texts.items()}
+            selection = Expression(cut, source, "cut") if cut else None
+            chunks = chunks_for(source, [*bound.values(), selection], size)
+            selected = (chunk[selection.passes(chunk)] if selection else chunk for chunk in chunks)
+            return [{name: expression.values(chunk) for name, expression in bound.items()} for chunk in selected]
 
-    pieces = [piece for own in run_jobs([partial(read, source) for source in sources]) for piece in own]
+    pieces = read(tables[0], named)
+    named = named or {name: name for name in pieces[0]}
+    pieces += [piece for own in run_jobs([partial(read, table, named) for table in tables[1:]]) for piece in own]
     return dict(
         zip(
             named,

@@ -63,7 +63,7 @@ class Chunk:
 
 
 class Source(ABC):
-    """One table. It keeps no file open between reads, since a sample may have thousands."""
+    """One table. Once released, it keeps no file open between reads, since a sample may have thousands."""
 
     columns: dict[str, Column]
     hint = ""
@@ -87,6 +87,9 @@ class Source(ABC):
     @abstractmethod
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
         """Yield the stored fields, at most `size` entries at a time, as NumPy or Awkward arrays."""
+
+    def release(self) -> None:  # noqa: B027
+        """Close a file that was left open for the first read."""
 
     def has_one_a_row(self, name: str) -> bool:
         return self.columns[name].is_scalar

@@ -47,6 +47,8 @@ class Expression:
 
     def values(self, chunk: Chunk, missing: Sequence[float] = ()) -> Values:
         """Evaluate for each event. Stored values in `missing` enter a calculation as NaN."""
+        if self._tree.kind == "column" and chunk.events is chunk:  # the usual case, and nothing in it can fail
+            return chunk.columns[self.columns[0]]
         with self.blamed(), np.errstate(all="ignore"):
             return chunk.for_rows(self._of_events(chunk.events, missing))
 

@@ -2,7 +2,9 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -66,22 +68,40 @@ def find_files(spec: str, folder: Path = Path()) -> tuple[Sequence[Place], str |
     return [folder / match for match in sorted(matches)], table
 
 
-def open_sources(spec: Any, table: str | None = None, folder: Path = Path()) -> list[Source]:
-    """Open a path, a glob, a table in memory, or a list of those."""
+Opener = Callable[[], AbstractContextManager[Source]]
+
+
+@contextmanager
+def _opened(path: Place, table: str | None) -> Iterator[Source]:
+    module = format_of(path)
+    with unreadable(str(path)):
+        source = module.open_table(path, table)
+    try:
+        yield source
+    finally:
+        source.release()
+
+
+def openers(spec: Any, table: str | None = None, folder: Path = Path()) -> list[Opener]:
+    """Find the tables of a path, a glob, a table in memory, or a list of those, without opening them yet."""
     if isinstance(spec, list | tuple):
-        return [source for item in spec for source in open_sources(item, table, folder)]
+        return [one for item in spec for one in openers(item, table, folder)]
     spec = spec.url if isinstance(spec, Remote) else spec
     if not isinstance(spec, str | os.PathLike):
         from heplearn.events.formats.memory import open_memory
 
-        return [open_memory(spec)]
+        return [lambda: nullcontext(open_memory(spec))]
     paths, named = find_files(os.fspath(spec), folder)
-    sources = []
-    for path in paths:
-        module = format_of(path)
-        with unreadable(str(path)):
-            sources.append(module.open_table(path, named or table))
-    return sources
+    return [partial(_opened, path, named or table) for path in paths]
+
+
+def _released(opener: Opener) -> Source:
+    with opener() as source:
+        return source
+
+
+def open_sources(spec: Any, table: str | None = None, folder: Path = Path()) -> list[Source]:
+    return [_released(opener) for opener in openers(spec, table, folder)]
 
 
 def open_every_table(spec: str) -> list[Source]:
@@ -92,5 +112,5 @@ def open_every_table(spec: str) -> list[Source]:
         module = format_of(path)
         with unreadable(str(path)):
             tables = [named] if named else module.tables(path) or [None]
-            sources += [module.open_table(path, table) for table in tables]
+        sources += [_released(partial(_opened, path, table)) for table in tables]
     return sources

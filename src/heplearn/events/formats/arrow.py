@@ -1,6 +1,7 @@
 """Parquet files, and the Arrow arrays that they and CSV are read into."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ import pyarrow.parquet as pq
 from heplearn.events.remote import Place, Remote
 from heplearn.events.source import Source, Values, columns_of, is_text
 
+_FEWEST_FOR_THREADS = 20_000
+
 
 def tables(path: Place) -> list[str]:
     return []
@@ -22,23 +25,30 @@ def open_table(path: Place, table: str | None) -> Source:
 
 
 class _Parquet(Source):
+    path: Place
+
     def __init__(self, path: Place) -> None:
         super().__init__(path)
-        with path.open("rb") as handle:
-            file = pq.ParquetFile(handle)
+        with self._file() as file:
             self._count: int = file.metadata.num_rows
             self.columns = columns_of((field.name, _type_of(field.type)) for field in file.schema_arrow)
 
     def count(self) -> int:
         return self._count
 
-    def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
+    @contextmanager
+    def _file(self) -> Iterator[Any]:
         # Buffered, not prefetched: otherwise a whole row group is held at once.
         with self.path.open("rb") if isinstance(self.path, Remote) else pa.OSFile(str(self.path)) as handle:
-            file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 18)
-            for batch in file.iter_batches(size, columns=fields):
+            yield pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 18)
+
+    def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
+        is_large = self._count >= _FEWEST_FOR_THREADS
+        with self._file() as file:
+            for batch in file.iter_batches(size, columns=fields, use_threads=is_large):
                 yield {name: from_arrow(batch.column(name)) for name in fields}
-        pa.default_memory_pool().release_unused()
+        if is_large:
+            pa.default_memory_pool().release_unused()
 
 
 @lru_cache(1000)

@@ -1,6 +1,7 @@
 """ROOT files: TTree and RNTuple are read, TTree is written."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,13 +47,16 @@ def tables(path: Place) -> list[str]:
 
 
 def open_table(path: Place, table: str | None) -> Source:
-    with _open(path) as directory:
+    with ExitStack() as stack:
+        directory = stack.enter_context(_open(path))
         if not (table and ";" in table and table in directory):  # an explicit cycle
             trees = _trees(directory)
             usable = trees if table else [name for name in trees if name not in _BOOKKEEPING] or trees
             table = choose_table(path, table and table.strip("/"), usable, "tree")
         tree = directory[table]
-        return (_TTree if isinstance(tree, uproot.TTree) else _RNTuple)(path, table, tree)
+        source = (_TTree if isinstance(tree, uproot.TTree) else _RNTuple)(path, table, tree)
+        stack.pop_all()
+        return source
 
 
 class _RootSource(Source):
@@ -60,8 +64,22 @@ class _RootSource(Source):
 
     def __init__(self, path: Place, table: str, tree: Any) -> None:
         super().__init__(path, table)
-        self._count = int(tree.num_entries)
+        self._count, self._open_tree = int(tree.num_entries), tree
         self.columns = columns_of(self._fields(tree))
+
+    def release(self) -> None:
+        if self._open_tree is not None:
+            self._open_tree.file.close()
+        self._open_tree = None
+
+    @contextmanager
+    def _tree(self) -> Iterator[Any]:
+        """Parsing a tree's description can take longer than reading its events."""
+        if self._open_tree is not None:
+            yield self._open_tree
+        else:
+            with _open(self.path) as directory:
+                yield directory[self.table]
 
     def _fields(self, tree: Any) -> Iterator[tuple[str, Any]]:
         raise NotImplementedError
@@ -76,8 +94,7 @@ class _RNTuple(_RootSource):
         return zip(record.fields, record.contents, strict=True)
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
-        with _open(self.path) as directory:
-            tree = directory[self.table]
+        with self._tree() as tree:
             for start, stop in ranges(self._count, size):
                 yield {name: tree[name].array(entry_start=start, entry_stop=stop) for name in fields}
 
@@ -95,8 +112,8 @@ class _TTree(_RootSource):
                 yield name, f"uproot cannot interpret its type, {branch.typename}"
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
-        with _open(self.path) as directory:
-            branches = _branches(directory[self.table])
+        with self._tree() as tree:
+            branches = _branches(tree)
             readers = {name: _BasketReader(branches[name]) for name in fields}
             for start, stop in ranges(self._count, size):
                 jobs = [partial(reader.read, start, stop) for reader in readers.values()]
