@@ -201,9 +201,9 @@ def test_a_glob_names_the_file_that_lacks_the_tree_or_its_branches(tmp_path):
         file.mktree("T", {"other": float})
     with pytest.raises(hl.InputError, match=r"b\.root:T.*no column 'pt'"):
         hl.read(f"{tmp_path}/*.root:T", ["pt"])
-    with uproot.recreate(tmp_path / "c.root") as file:
+    with uproot.recreate(tmp_path / "b.root") as file:
         file.mktree("other", {"pt": float})
-    with pytest.raises(hl.InputError, match=r"c\.root: there is no tree 'T'"):
+    with pytest.raises(hl.InputError, match=r"b\.root: there is no tree 'T'"):
         hl.read(f"{tmp_path}/*.root:T", ["pt"])
 
 

@@ -92,14 +92,12 @@ def verify(model: Exported, data: Data, ids: Array, scores: Array, real_events: 
     if errors[worst] > TOLERANCE:
         raise InputError(
             f"the export of {model.name!r} gives {theirs[worst].tolist()} where Python gives {ours[worst].tolist()}, "
-            f"for {'an event' if model.layout else data.x[worst].tolist()}. Nothing was written. Export "
-            "another model or format, and "
-            "report this as a fault."
+            f"for {'an event' if model.layout else data.x[worst].tolist()}. Nothing was written. Export another model "
+            "or format, and report this as a fault."
         )
     return (
-        f"It was run on {real_events:,} ordinary and {len(data) - real_events:,} awkward events, and differs "
-        "from Python "
-        f"by at most {errors[worst]:.1e}{' of the target' * model.is_regression}."
+        f"It was run on {real_events:,} ordinary and {len(data) - real_events:,} awkward events, and differs from "
+        f"Python by at most {errors[worst]:.1e}{' of the target' * model.is_regression}."
     )
 
 

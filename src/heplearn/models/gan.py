@@ -83,9 +83,8 @@ class GAN(BaseEstimator):
         width = len(columns.generated)
         if not 0 < width <= MOST_COLUMNS or len(train) < FEWEST_EVENTS or len(validation) < 10:
             raise InputError(
-                f"a GAN takes 1 to {MOST_COLUMNS:,} columns or pixels and needs {FEWEST_EVENTS} training and "
-                "10 validation "
-                f"events; here there are {width:,}, {len(train):,} and {len(validation):,}."
+                f"a GAN takes 1 to {MOST_COLUMNS:,} columns or pixels and needs {FEWEST_EVENTS} training and 10 "
+                f"validation events; here there are {width:,}, {len(train):,} and {len(validation):,}."
             )
         problem, self.cancellation_ = pose("binary", 1, train, None, balance=False, seed=seed)
         self.positive_ = problem.train.w

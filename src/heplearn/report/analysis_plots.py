@@ -74,9 +74,8 @@ def regions(results: Results) -> Iterator[Item]:
                     short(f"{name} of {analysis.model}" if name in analysis.outputs else name.removeprefix("input "))
                 )
             caption = (
-                "Events in each bin, with the background stacked and the signal as a line. Lower panels show "
-                "the ratio to "
-                "the background, whose statistical error is the band. The score is in the bins of the fit."
+                "Events in each bin, with the background stacked and the signal as a line. Lower panels show the "
+                "ratio to the background, whose statistical error is the band. The score is in the bins of the fit."
             )
             yield Plot(f"region_{region}_{page}", f"Region {region}" * (page == 1), caption * (page == 1), figure)
 

@@ -109,9 +109,8 @@ class _Varied:
         distinct, first, counts = np.unique(np.concatenate(ids), return_index=True, return_counts=True)
         if (counts > 1).any():
             raise InputError(
-                f"{own.source.name}: the id {distinct[counts.argmax()]} is there twice, so its events cannot "
-                "be matched to "
-                "the nominal ones. Pass --nominal, and score this tree on its own."
+                f"{own.source.name}: the id {distinct[counts.argmax()]} is there twice, so its events cannot be "
+                "matched to the nominal ones. Pass --nominal, and score this tree on its own."
             )
         table = {name: concatenate(name, [piece[name] for piece in pieces])[first] for name in pieces[0]}
         return (

@@ -95,11 +95,9 @@ def conduct(config: Config, folder: Path, log: Log, workplace: Workplace | None 
 def _note_subset(events: Events, plans: dict[str, Plan], log: Log) -> None:
     assert events.everything
     log.note(
-        f"The {events.everything.count:,} events exceed the memory budget, so they are cached on disk. Nets "
-        "and trees train "
-        "on all of theirs, and test figures, yields and scores.parquet cover all. Plots, training and "
-        "validation figures "
-        f"and all choices use a random subset of {len(events):,}."
+        f"The {events.everything.count:,} events exceed the memory budget, so they are cached on disk. Nets and trees "
+        "train on all of theirs, and test figures, yields and scores.parquet cover all. Plots, training and "
+        f"validation figures and all choices use a random subset of {len(events):,}."
     )
     if small := [
         name for name, plan in plans.items() if plan.decorrelate or not getattr(plan.estimator, "can_stream", False)
