@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import heplearn as hl
 from heplearn.events.source import Source
 from heplearn.run.config import load_config
-from heplearn.run.store import StoredModel
+from heplearn.run.trained import StoredModel
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
 from heplearn.study.training_weights import training_weights

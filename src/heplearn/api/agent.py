@@ -19,8 +19,10 @@ from heplearn.errors import InputError
 from heplearn.events.inputs import Feature
 from heplearn.program import Program, inputs
 from heplearn.report import agent_page
+from heplearn.run.json_file import jsonable
 from heplearn.run.provenance import write_provenance
-from heplearn.run.store import Parts, StoredModel, Trained, damaged, jsonable
+from heplearn.run.store import damaged, load_trained, save_trained
+from heplearn.run.trained import Parts, StoredModel, Trained
 from heplearn.sections import validated
 
 _MEANING = "the policy's outputs, and then the value of the state"
@@ -64,7 +66,7 @@ class Agent:
         self, work: Callable[[Any], Training], out: PathLike | None, overwrite: bool, verbose: bool
     ) -> Training:
         def write(_: Training, folder: Path) -> None:
-            self._trained().save(folder)
+            save_trained(self._trained(), folder)
             write_provenance(folder, [])
 
         return Output(out, RUN_FILES, overwrite, verbose).reported(work, agent_page.page, write)[0]
@@ -108,7 +110,7 @@ class Agent:
     @classmethod
     def load(cls, run: PathLike) -> "Agent":
         """Open a saved agent. It holds only data, so no code in it can run."""
-        trained = Trained.load(Path(run))
+        trained = load_trained(Path(run))
         if trained.task != "control":
             raise InputError(f"{run} is not the run of an agent.")
         with damaged(Path(run)):

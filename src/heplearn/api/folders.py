@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from heplearn.outputs import new_folder
-from heplearn.run.store import jsonable, write_json
+from heplearn.run.json_file import jsonable, write_json
 
 PathLike = str | os.PathLike[str]
 

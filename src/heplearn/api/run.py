@@ -18,8 +18,10 @@ from heplearn.events.select import as_frame, concatenate
 from heplearn.events.source import Source
 from heplearn.events.write import write_table
 from heplearn.run.generating import generated_chunks
+from heplearn.run.json_file import read_json
 from heplearn.run.scoring import Request, score_chunks
-from heplearn.run.store import Trained, damaged, read_json
+from heplearn.run.store import damaged, load_trained
+from heplearn.run.trained import Trained
 
 
 class Run:
@@ -211,7 +213,7 @@ def stored_scores(run: Path) -> Any:
 def load(run: PathLike) -> Run:
     """Open a stored run. It holds only data, so no code in it can run."""
     path = Path(run).absolute()
-    trained = Trained.load(path)
+    trained = load_trained(path)
 
     with damaged(path):
         return Run(

@@ -14,8 +14,9 @@ from heplearn.events.formats import openers
 from heplearn.events.select import as_frame, read_columns
 from heplearn.outputs import new_folder
 from heplearn.run.blinding import Blindfold, Blinding, blinding_of
+from heplearn.run.json_file import write_json
 from heplearn.run.provenance import write_provenance
-from heplearn.run.store import Trained, write_json
+from heplearn.run.store import load_trained, save_trained
 
 
 def read(
@@ -123,7 +124,7 @@ def reweight(
 def _blindfold(expression: str | None, run: PathLike | None) -> Callable[[Any], Any] | None:
     if run is None:
         return partial(Blindfold, Blinding(expression)) if expression else None
-    trained = Trained.load(Path(run))
+    trained = load_trained(Path(run))
     if expression or trained.rows or not (blinding := blinding_of(trained)):
         raise InputError(f"give either --blind, or --blind-as with a blind run of whole events, which {run} must be.")
     return partial(Blindfold, blinding, trained=trained)
@@ -187,7 +188,7 @@ def import_tmva(weights: PathLike, out: PathLike | None = None, *, overwrite: bo
     metrics = {"best": trained.best, "task": trained.task, "samples": {}, "models": {trained.best: {}}}
     if out is not None:
         with new_folder(Path(out), overwrite, RUN_FILES) as folder:
-            trained.save(folder)
+            save_trained(trained, folder)
             write_json(folder / "metrics.json", metrics)
             write_provenance(folder, [{"path": str(source.resolve()), "bytes": source.stat().st_size}])
     return Run(trained, metrics, no_scores, None if out is None else Path(out))

@@ -6,7 +6,7 @@ from heplearn.errors import InputError
 from heplearn.export.checking import check_events, verify
 from heplearn.export.description import describe
 from heplearn.outputs import new_file
-from heplearn.run.store import Trained
+from heplearn.run.trained import Trained
 
 
 def export_model(trained: Trained, name: str | None, path: Path, overwrite: bool) -> str:

@@ -9,7 +9,7 @@ from heplearn.control.actions import Amounts
 from heplearn.errors import InputError
 from heplearn.events.inputs import Feature, Layout
 from heplearn.program import Program
-from heplearn.run.store import Parts, StoredModel, Trained
+from heplearn.run.trained import Parts, StoredModel, Trained
 
 
 @dataclass(frozen=True)

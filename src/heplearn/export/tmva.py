@@ -14,7 +14,7 @@ from heplearn.events.inputs import Feature
 from heplearn.export.tmva_xml import child, floats, matrix, read_xml
 from heplearn.forest import LEAF, Forest
 from heplearn.program import Node, Program, apply, concat, inputs
-from heplearn.run.store import Parts, StoredModel, Trained
+from heplearn.run.trained import Parts, StoredModel, Trained
 
 NAME = "tmva"
 _AVERAGED = ("AdaBoost", "RealAdaBoost", "AdaCost", "Bagging")

@@ -12,7 +12,7 @@ from heplearn.report import canvas
 from heplearn.report.canvas import Plot, colour
 from heplearn.report.page import Item, Page
 from heplearn.report.words import Listing, number, with_error
-from heplearn.run.store import jsonable
+from heplearn.run.json_file import jsonable
 
 
 def in_words(test: Evaluation) -> str:

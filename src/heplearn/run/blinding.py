@@ -10,7 +10,7 @@ from heplearn.arrays import Array
 from heplearn.events.expression import Expression
 from heplearn.events.select import passing
 from heplearn.events.source import Chunk, Column, Source
-from heplearn.run.store import Trained
+from heplearn.run.trained import Trained
 from heplearn.run.varying import Scorer
 
 

@@ -14,7 +14,7 @@ from heplearn.events.inputs import Feature
 from heplearn.events.select import chunks_for
 from heplearn.events.source import CHUNK_VALUES
 from heplearn.models.sampler import Sampler
-from heplearn.run.store import Trained
+from heplearn.run.trained import Trained
 
 
 def generated_chunks(

@@ -6,7 +6,7 @@ from sklearn.neighbors import NearestNeighbors
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.inputs import Data
-from heplearn.run.store import Trained
+from heplearn.run.trained import Trained
 
 _NEIGHBOURS = 3
 _MOST_EVENTS = 20_000

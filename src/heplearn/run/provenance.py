@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import heplearn
-from heplearn.run.store import write_json
+from heplearn.run.json_file import write_json
 
 _LIBRARIES = ("numpy", "jax", "lightgbm", "scikit-learn", "uproot", "awkward", "pyarrow")
 

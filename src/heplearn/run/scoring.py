@@ -17,7 +17,7 @@ from heplearn.events.objects import GraphReader
 from heplearn.events.per_object import with_rows
 from heplearn.events.select import chunks_for, common_dtype, concatenate, event_ids
 from heplearn.events.source import Chunk, Source, Values, is_jagged
-from heplearn.run.store import Trained
+from heplearn.run.trained import Trained
 from heplearn.run.varying import Scorer, Substitution, other_tree
 
 Columns = dict[str, Values]

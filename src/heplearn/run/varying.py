@@ -13,7 +13,7 @@ from heplearn.events.formats import open_sources
 from heplearn.events.inputs import Data
 from heplearn.events.select import event_ids
 from heplearn.events.source import Chunk, Source
-from heplearn.run.store import StoredModel, Trained
+from heplearn.run.trained import StoredModel, Trained
 
 
 class Substitution:

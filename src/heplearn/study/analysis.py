@@ -18,7 +18,7 @@ from heplearn.parallel import run_jobs
 from heplearn.run.analysis import NOMINAL, Fit
 from heplearn.run.blinding import Blindfold, Blinding
 from heplearn.run.config import Config
-from heplearn.run.store import Trained
+from heplearn.run.trained import Trained
 from heplearn.study.events import Events, FileRead
 from heplearn.study.filling import Booking, Filled, Key, fillers_for, regions_of
 from heplearn.study.fitting import Scored

@@ -21,7 +21,8 @@ from heplearn.metrics import Estimate
 from heplearn.metrics.shift import Shift, shift_test
 from heplearn.models.two_sample import classifier_test
 from heplearn.run.blinding import Blindfold, Blinding, blinding_of
-from heplearn.run.store import Trained, jsonable
+from heplearn.run.json_file import jsonable
+from heplearn.run.trained import Trained
 from heplearn.study.columns import refuse_unused_weights
 from heplearn.study.log import Log
 

@@ -20,13 +20,13 @@ from heplearn.models.problem import Part
 from heplearn.models.weights import pose
 from heplearn.program import Program, inputs
 from heplearn.run.config import Config
-from heplearn.run.store import jsonable
+from heplearn.run.json_file import jsonable
 from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events
 from heplearn.study.inputs import correlations
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
-from heplearn.study.results import event_columns
+from heplearn.study.score_table import event_columns
 
 MOST_CLUSTERS, _PATIENCE = 10, 3
 _KEPT_VARIANCE, _MOST_COMPONENTS = 0.99, 30

@@ -20,7 +20,7 @@ from heplearn.metrics.weighted import histogram
 from heplearn.run.analysis import NOMINAL, Region, Variation
 from heplearn.run.blinding import Blindfold, Blinding
 from heplearn.run.config import Config
-from heplearn.run.store import Trained
+from heplearn.run.trained import Trained
 from heplearn.run.varying import Scorer, Substitution, other_tree
 from heplearn.study.events import place_keys
 from heplearn.study.labels import Labels

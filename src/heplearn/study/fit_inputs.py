@@ -10,7 +10,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.run.analysis import NOMINAL
-from heplearn.run.store import write_json
+from heplearn.run.json_file import write_json
 from heplearn.study.templates import Analysis, Process, Stack
 
 _DIRECTION = re.compile(r"(.+?)_*(1?up|1?down|dn)", re.IGNORECASE)

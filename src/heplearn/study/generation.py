@@ -20,7 +20,8 @@ from heplearn.models.options import checked_options
 from heplearn.models.problem import Part
 from heplearn.models.sampler import Columns
 from heplearn.run.config import Config, Split
-from heplearn.run.store import Parts, StoredModel, Trained, jsonable
+from heplearn.run.json_file import jsonable
+from heplearn.run.trained import Parts, StoredModel, Trained
 from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events
 from heplearn.study.fidelity import MOST_EVENTS, Fidelity, fidelity

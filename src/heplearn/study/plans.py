@@ -15,7 +15,7 @@ from heplearn.models.outside import weight_argument
 from heplearn.models.structured import Structured
 from heplearn.run.config import Config
 from heplearn.study.events import Events
-from heplearn.study.tuning import Search, split_search
+from heplearn.study.search import Search, split_search
 
 _SET_BY_THE_STUDY = {"balance": "balance", "validation": "split"}
 _BLENDED = ("trees", "mlp")

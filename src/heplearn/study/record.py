@@ -8,10 +8,11 @@ from typing import Any
 import yaml
 
 from heplearn.run.config import Config
+from heplearn.run.json_file import jsonable
 from heplearn.run.provenance import write_provenance
-from heplearn.run.store import jsonable
+from heplearn.run.store import save_trained
 from heplearn.study.fit_inputs import write_fit_inputs
-from heplearn.study.results import write_scores
+from heplearn.study.score_table import write_scores
 
 
 def config_text(config: Config) -> str:
@@ -34,7 +35,7 @@ def config_text(config: Config) -> str:
 
 
 def write_run(results: Any, folder: Path) -> None:
-    results.trained().save(folder)
+    save_trained(results.trained(), folder)
     (folder / "config.yaml").write_text(config_text(results.config), encoding="utf-8")
     if totals := getattr(results, "totals", None):
         shutil.move(totals.scratch.path / "scores.parquet", folder)

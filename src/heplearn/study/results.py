@@ -1,10 +1,7 @@
-"""All that a study found, and its forms as metrics, a table of scores and trained models."""
+"""All that a study found, and its forms as metrics, scores and trained models."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +9,13 @@ import numpy as np
 from heplearn.arrays import Array, some_rows
 from heplearn.events.disk import Scratch
 from heplearn.events.objects import object_arrays
-from heplearn.events.splits import PART_NAMES, TEST, Fold, row_keys
+from heplearn.events.splits import TEST, Fold, row_keys
 from heplearn.metrics import Estimate
 from heplearn.models.structured import owners_of
 from heplearn.models.weights import Cancellation
 from heplearn.run.config import Config
-from heplearn.run.store import Parts, StoredModel, Trained, jsonable
+from heplearn.run.json_file import jsonable
+from heplearn.run.trained import Parts, StoredModel, Trained
 from heplearn.study.diagnosis import Diagnosis
 from heplearn.study.events import Events
 from heplearn.study.figures import Figures, entries, pooled
@@ -28,6 +26,7 @@ from heplearn.study.overtraining import Overtraining
 from heplearn.study.pictures import Pictures
 from heplearn.study.reference import reference_arrays
 from heplearn.study.rejection import Rejections
+from heplearn.study.score_table import score_columns
 from heplearn.study.sculpting import Sculpting
 from heplearn.study.templates import Analysis
 from heplearn.study.working_point import WorkingPoint
@@ -265,50 +264,6 @@ class Results:
             f"the probability of {'each class' if events.task == 'multiclass' else repr(events.classes[1])}, "
             f"given {given}{' and the weights of training' * self.config.has_training_weights}"
         )
-
-
-def _named(codes: Array, names: Any) -> Any:
-    import pyarrow as pa
-
-    return pa.DictionaryArray.from_arrays(codes.astype(np.int32), list(names))
-
-
-def score_columns(events: Events, config: Config, place: Array, scores: dict[str, Array]) -> dict[str, Any]:
-    columns = event_columns(events) | ({"fold": place} if config.split.folds else {"part": _named(place, PART_NAMES)})
-    columns |= events.spectators
-    for name, own in scores.items():
-        columns.update(zip(events.outputs(name), own.T, strict=True))
-    return columns
-
-
-def write_scores(path: Path, pieces: Iterable[Any]) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    tables = map(pa.table, pieces)
-    first = next(tables)
-    with pq.ParquetWriter(path, first.schema, use_dictionary=["sample", "file", "part", "label"]) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table.cast(first.schema))
-
-
-def event_columns(events: Events) -> dict[str, Any]:
-    """Return the columns of scores.parquet that say which event a row is."""
-    names, number = np.unique([file.name for file in events.files], return_inverse=True)
-    columns = {
-        "sample": _named(events.sample, events.samples),
-        "file": _named(number[events.file], names.tolist()),
-    }
-    columns |= (
-        {"entry": events.entry}
-        | ({} if events.index is None else {"index": events.index})
-        | ({} if events.ids is None else {"id": events.ids})
-    )
-    if events.targets:
-        columns |= zip(events.outputs("target"), events.y.T, strict=True)
-    elif events.classes:
-        columns["label"] = events.y if events.task == "binary" else _named(events.y, events.classes)
-    return columns | {"weight": events.w}
 
 
 def _model_metrics(model: ModelResult) -> dict[str, Any]:

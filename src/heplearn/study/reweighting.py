@@ -20,14 +20,15 @@ from heplearn.models.reweighter import Reweighter
 from heplearn.models.two_sample import classifier_test
 from heplearn.parallel import run_jobs
 from heplearn.run.config import Config
-from heplearn.run.store import Parts, StoredModel, Trained, jsonable
+from heplearn.run.json_file import jsonable
+from heplearn.run.trained import Parts, StoredModel, Trained
 from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events
 from heplearn.study.figures import entries
 from heplearn.study.inputs import present_values
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
-from heplearn.study.results import event_columns
+from heplearn.study.score_table import event_columns
 
 NAME = "reweight"
 MEANING = "the factor on the event's weight that makes the source look like the reference; the source's yield is kept"

@@ -20,7 +20,8 @@ from heplearn.study.figures import Figures, entries, figures, pooled, roc_figure
 from heplearn.study.fitting import Fit, Scored
 from heplearn.study.inputs import Gaps, gaps_in
 from heplearn.study.log import Log
-from heplearn.study.results import Results, Totals, score_columns, write_scores
+from heplearn.study.results import Results, Totals
+from heplearn.study.score_table import score_columns, write_scores
 from heplearn.study.working_point import quoted, signal_samples, tally
 
 _GROUP_SCORES = 1_000_000

@@ -4,178 +4,26 @@ import itertools
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
-from typing import Annotated, Any, Self
-
-from pydantic import Field, model_validator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import heplearn
 from heplearn.checkpoints import digest
 from heplearn.cluster import shared, spread
-from heplearn.errors import Diverged, InputError, needs_extra
+from heplearn.errors import Diverged, InputError
 from heplearn.models.base import Model
-from heplearn.models.options import checked_options
 from heplearn.models.problem import Problem
-from heplearn.outputs import new_file
-from heplearn.run.store import damaged, read_json, write_json
-from heplearn.sections import Section, validated
+from heplearn.study.journal import Journal, Trial
+from heplearn.study.search import MOST_TRIALS, Search, load_optuna
 
-MOST_TRIALS = 10_000
-_DEFAULT_TRIALS = 40
 _CHECKPOINTS = 20
 _ROUND = 4
-
-
-class Range(Section):
-    low: int | float
-    high: int | float
-    log: bool = False
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if not self.low < self.high or (self.log and self.low <= 0):
-            raise ValueError("`low` must be below `high`, and above 0 with `log`")
-        return self
-
-
-class Search(Section):
-    """`space` gives each option a range or a list of values. Lists alone, with no budget, are a grid."""
-
-    trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] | None = None
-    seconds: Annotated[float, Field(gt=0)] | None = None
-    space: dict[str, Range | Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
-
-    @property
-    def is_grid(self) -> bool:
-        return not (self.trials or self.seconds)
-
-    def written_out(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
-
-
-def _between(low: float, high: float, log: bool = True) -> Range:
-    return Range(low=low, high=high, log=log)
-
-
-_SPACES: dict[str, dict[str, Range | list[Any]]] = {
-    "trees": {
-        "learning_rate": _between(0.015, 0.15),
-        "leaves": _between(4, 255),
-        "min_leaf_events": _between(2, 300),
-        "l2": _between(0.01, 100.0),
-        "event_share": _between(0.5, 1.0, log=False),
-        "feature_share": _between(0.3, 1.0, log=False),
-    },
-    "mlp": {
-        "hidden": [(64, 64), (64, 64, 64), (128, 128), (128, 128, 128), (256, 256, 256)],
-        "learning_rate": _between(0.001, 0.03),
-        "weight_decay": _between(0.003, 1.0),
-        "dropout": _between(0.01, 0.4, log=False),
-    },
-    "cnn": {"learning_rate": _between(0.0005, 0.01), "dropout": _between(0.01, 0.5, log=False), "residual": [0, 1]},
-    "gnn": {"learning_rate": _between(0.001, 0.02), "width": [32, 64, 128], "rounds": [2, 3, 4]},
-    "linear": {"l2": _between(0.01, 1000.0), "ridge": _between(0.001, 1000.0)},
-    "fisher": {"shrinkage": _between(1e-6, 1.0)},
-    "likelihood": {"whiten": [False, True], "smoothing": _between(0.2, 5.0)},
-}
-
-
-def split_search(kind: str, estimator: type, options: dict[str, Any]) -> tuple[dict[str, Any], Search | None]:
-    """Take the search out of a model's options: `tune`, and any list of values where one value belongs."""
-    given = options.get("tune")
-    listed = {
-        name: values for name, values in options.items() if name != "tune" and _is_choice(estimator, name, values)
-    }
-    fixed = {name: value for name, value in options.items() if name != "tune" and name not in listed}
-    if given in (None, False) and not listed:
-        return fixed, None
-    search = validated(Search, {} if given in (None, False, True) else given, "tune")
-    space = search.space | listed
-    if search.is_grid and not (space and all(isinstance(values, list) for values in space.values())):
-        search.trials = _DEFAULT_TRIALS
-    if not search.is_grid and not search.space:
-        space = {
-            name: values
-            for name, values in _SPACES.get(kind, {}).items()
-            if name not in fixed and hasattr(estimator, name)
-        } | space
-    if not space:
-        raise InputError("there is nothing to tune. Give `tune` a `space`.")
-    search.space = {name: _checked(estimator, name, values) for name, values in space.items()}
-    if search.is_grid and math.prod(len(v) for v in search.space.values() if isinstance(v, list)) > MOST_TRIALS:
-        raise InputError(f"the grid has over {MOST_TRIALS:,} points. Give `tune: {{trials: N}}` to sample it.")
-    _optuna()
-    return fixed, search
-
-
-def _is_choice(estimator: type, name: str, values: Any) -> bool:
-    try:
-        checked_options(estimator, {name: values})
-    except InputError:
-        return isinstance(values, list) and len(values) > 1
-    return False
-
-
-def _checked(estimator: type, name: str, values: Range | list[Any]) -> Range | list[Any]:
-    """Check every value, and give it the option's own type, which decides whether a range is of integers."""
-    listed = [values.low, values.high] if isinstance(values, Range) else values
-    typed = [checked_options(estimator, {name: value})[name] for value in listed]
-    return Range(low=typed[0], high=typed[1], log=values.log) if isinstance(values, Range) else typed
-
-
-def _optuna() -> Any:
-    with needs_extra("tune", "tuning"):
-        import optuna
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    return optuna
-
-
-@dataclass(frozen=True)
-class Trial:
-    """`drawn` is what Optuna drew: a number, or a place in a list. A pruned trial has no `loss`."""
-
-    drawn: dict[str, Any]
-    loss: float | None
-    checkpoints: list[tuple[int, float]]
-    seconds: float
 
 
 @dataclass(frozen=True)
 class Tuned:
     trials: list[Trial]
     options: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Journal:
-    """Finished trials on disk, named by a digest of the events and settings that they are valid for.
-
-    They lie in `folder` while a study runs, and so outlast an interruption, and then in the run's `final`.
-    """
-
-    folder: Path
-    final: Path
-    _written: set[Path] = field(default_factory=set)
-
-    def read(self, key: str) -> list[Trial]:
-        for path in (self.folder / f"{key}.json", self.final / f"{key}.json"):
-            if path.exists():
-                with damaged(path):
-                    return [Trial(**trial) for trial in read_json(path)]
-        return []
-
-    def write(self, key: str, trials: list[Trial]) -> None:
-        with new_file(self.folder / f"{key}.json", overwrite=True) as scratch:
-            write_json(scratch, [asdict(trial) for trial in trials])
-        self._written.add(self.folder / f"{key}.json")
-
-    def close(self) -> None:
-        for path in self._written:
-            self.final.mkdir(exist_ok=True)
-            path.replace(self.final / path.name)
-        if self._written and not any(self.folder.iterdir()):
-            self.folder.rmdir()
 
 
 class _Pruned(Exception):
@@ -190,7 +38,7 @@ class Tuner:
             problem,
             seed,
         )
-        optuna = _optuna()
+        optuna = load_optuna()
         self._distributions = {
             name: optuna.distributions.CategoricalDistribution(range(len(values)))
             if isinstance(values, list)
@@ -264,7 +112,7 @@ class Tuner:
 
     def _study(self, trials: list[Trial], number: int = 0) -> Any:
         """Seeded by the trial's number, so that a resumed search draws what an unbroken one would."""
-        optuna = _optuna()
+        optuna = load_optuna()
         sampler = optuna.samplers.TPESampler(seed=(self._seed + number) % 2**32, n_startup_trials=8)
         study = optuna.create_study(
             sampler=sampler, pruner=optuna.pruners.PercentilePruner(75, n_startup_trials=4, n_warmup_steps=4)

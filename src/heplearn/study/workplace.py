@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from heplearn.checkpoints import Checkpoint
-from heplearn.study.tuning import Journal
+from heplearn.study.journal import Journal
 
 
 @dataclass(frozen=True)
