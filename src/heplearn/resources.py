@@ -3,12 +3,14 @@
 import ctypes
 import os
 import sys
+from functools import cache
 from pathlib import Path
 
 from heplearn.errors import InputError
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC")
 _CGROUPS = Path("/sys/fs/cgroup")
+_REUSED_BYTES = 8 << 20
 
 
 def cores() -> int:
@@ -54,3 +56,9 @@ def return_free_memory() -> None:
     """glibc keeps what each thread has freed, which after large jobs is hundreds of megabytes."""
     if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
         library.malloc_trim(0)
+
+
+@cache
+def reuse_small_blocks() -> None:
+    """glibc gives back blocks larger than any yet freed, and mapping them anew can take a third of scoring's time."""
+    bytes(_REUSED_BYTES)
