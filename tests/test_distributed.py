@@ -20,6 +20,7 @@ from numpy.testing import assert_allclose
 
 import heplearn as hl
 from heplearn import checkpoints
+from heplearn.cluster import cluster, spread
 from heplearn.events.write import write_table
 from heplearn.learn import lockstep, loop
 from heplearn.models import growing
@@ -82,6 +83,17 @@ def test_workers_are_started_here_and_their_errors_are_plain(files, tmp_path):
     gaussians(50).assign(event=-1, kind="a").to_parquet(tmp_path / "part9.parquet")
     done = command("train", files, "--label", "label", "--workers", 2, "-o", tmp_path / "run")
     assert done.returncode == 1 and "part9.parquet" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_local_workers_share_the_threads_and_leave_this_process_as_it_was(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    for name in ("MKL_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_"):  # as other tests' own clusters leave them
+        monkeypatch.delenv(name, raising=False)
+    before = dict(os.environ)
+    with cluster(workers=2):
+        assert dict(os.environ) == before
+        assert list(spread(os.getenv, ["OMP_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_"])) == ["1", None]
+    assert dict(os.environ) == before
 
 
 def test_two_processes_train_the_net_of_one(files, tmp_path):

@@ -68,6 +68,8 @@ def value(text):
         ("Length$(pt[tag > 0.5])", [1, 0, 2]),
         ("pt[tag > 0.5][0]", [50, NAN, 40]),
         ("pt[argmax(tag)]", [50, NAN, 10]),
+        ("argmax(log(tag - 0.25))", [NAN, NAN, NAN]),
+        ("pt[argmin(log(tag - 0.15))]", [NAN, NAN, 90]),
         ("pt[match][0]", [20, NAN, 10]),
         ("pt[match][1]", [NAN, NAN, NAN]),
         ("any(pt > 60)", [0, 0, 1]),

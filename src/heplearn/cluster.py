@@ -1,6 +1,7 @@
 """Work that goes to a Dask cluster if one is in use, and is otherwise done here, with the same results."""
 
 import logging
+import os
 import pickle
 import threading
 import warnings
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 
 from heplearn.errors import InputError, needs_extra
 from heplearn.parallel import job_with_threads, run_jobs, stop_if_cancelled
-from heplearn.resources import cores
+from heplearn.resources import THREAD_VARIABLES, cores
 
 T = TypeVar("T")
 _MOST_WAITING = 256
@@ -35,18 +36,11 @@ def cluster(scheduler: Any = None, workers: int | None = None) -> Iterator[None]
     if (scheduler is not None and workers is not None) or (workers is not None and workers < 1):
         raise InputError("give either a scheduler, or a number of workers from 1 up.")
     with needs_extra("dask", "working on a cluster"):
-        from distributed import Client, LocalCluster
+        from distributed import Client
 
     with ExitStack() as stack:
         if workers:
-            threads = str(max(cores() // workers, 1))
-            stack.enter_context(_worker_threads(threads))
-            scheduler = stack.enter_context(
-                LocalCluster(
-                    n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
-                    scheduler_kwargs={"dashboard": False}, memory_limit=0, silence_logs=logging.ERROR,
-                )
-            )  # fmt: skip
+            scheduler = stack.enter_context(_local_cluster(workers))
         try:
             client = (
                 scheduler
@@ -60,11 +54,24 @@ def cluster(scheduler: Any = None, workers: int | None = None) -> Iterator[None]
         yield
 
 
-def _worker_threads(count: str) -> Any:
-    import dask
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[Any]:
+    """Dask passes settings to workers by changing this process's environment, and never changes it back."""
+    from unittest.mock import patch
 
-    names = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "PJRT_NPROC")
-    return dask.config.set({"distributed.nanny.environ": dict.fromkeys(names, count)})
+    import dask
+    from distributed import LocalCluster
+
+    shares = dict.fromkeys(THREAD_VARIABLES, str(max(cores() // workers, 1)))
+    # In place of Dask's own, whose low threshold for trimming the heap slows scoring.
+    with dask.config.set({"distributed.nanny.pre-spawn-environ": shares}), patch.dict(os.environ):
+        with patch.dict(os.environ, shares):
+            local = LocalCluster(
+                n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False}, memory_limit=0, silence_logs=logging.ERROR,
+            )  # fmt: skip
+        with local:
+            yield local
 
 
 def in_use() -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from heplearn.errors import InputError
 
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC")
 _CGROUPS = Path("/sys/fs/cgroup")
 _REUSED_BYTES = 8 << 20
 
@@ -24,7 +24,7 @@ def set_threads(count: int) -> None:
     """Bound the threads of every library. JAX's pool is fixed once it has started, so call this first."""
     if count < 1:
         raise InputError("the number of threads must be 1 or more.")
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(count)))
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, str(count)))
     if "numpy" in sys.modules:
         from threadpoolctl import threadpool_limits
 

@@ -93,6 +93,7 @@ def reduce(values: Values, how: str, empty: float | None = None) -> Values:
     while values.ndim > 2:
         values = ak.flatten(values, axis=2)
     result = as_values(getattr(ak, how)(values, axis=1))
-    if how in ("min", "max"):
-        result = np.where(ak.to_numpy(ak.any(values != values, axis=1)), np.nan, result)
+    # Awkward passes over NaN in these, or stops at it if it comes first.
+    if how in ("min", "max", "argmin", "argmax") and (gaps := ak.to_numpy(ak.any(values != values, axis=1))).any():
+        result = np.where(gaps, np.nan, result)
     return result if empty is None else np.where(ak.to_numpy(ak.num(values)) == 0, empty, result)
