@@ -229,6 +229,18 @@ def test_pyhf_finds_our_significance_for_a_counting_experiment(uncertainty, tmp_
     )
 
 
+def test_the_error_of_the_binned_significance_is_its_spread_over_simulations():
+    run, rng = analysis(fit={"bins": 4}), np.random.default_rng(0)
+    scores, found = run.scores, []
+    place = np.digitize(scores.fisher, run.metrics["regions"]["all"]["edges"][1:-1])
+    for _ in range(1000):
+        w = scores.weight * rng.poisson(1, len(scores))
+        s, b = (np.bincount(place, w * (scores.label == k)) for k in (1, 0))
+        found.append(np.sqrt(2 * np.sum((s + b) * np.log1p(s / b) - s)))
+    assert run.metrics["fit"]["significance"] == pytest.approx(np.mean(found), rel=0.02)
+    assert run.metrics["fit"]["significance_error"] == pytest.approx(np.std(found), rel=0.1)
+
+
 def stored_content(run):
     files = {
         path.relative_to(run.path): path.read_bytes()

@@ -28,7 +28,7 @@ def verdict(results: Results) -> list[str]:
         which = "all signals together" if len(analysis.signals) > 1 else "the signal"
         lines.append(
             f"A fit of {analysis.model}'s score would give {which} a significance of "
-            f"{number(analysis.significance(analysis.signals), 3)} "
+            f"{with_error(*analysis.significance(analysis.signals))} "
             "if the background were known exactly. For one with its uncertainties, fit the workspace in the folder fit."
         )
     return lines

@@ -65,7 +65,8 @@ def _workspace(analysis: Analysis, signals: list[str], names: dict[str, str]) ->
         ]
         channels.append({"name": region, "samples": samples})
         observations.append({"name": region, "data": _observed(stack)})
-    reach = max(10.0, 30 / max(analysis.significance(signals), 1e-9))  # so that the limit of a weak signal is in range
+    # So that the limit of a weak signal is in range.
+    reach = max(10.0, 30 / max(analysis.significance(signals).value, 1e-9))
     config = {"poi": "mu", "parameters": [{"name": "mu", "inits": [1.0], "bounds": [[0.0, reach]]}]}
     return {
         "version": "1.0.0",

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from heplearn.arrays import Array
-from heplearn.metrics import Estimate, asimov_significance
+from heplearn.metrics import Estimate
+from heplearn.metrics.significance import significance_estimate
 from heplearn.metrics.weighted import quadrature
 from heplearn.run.analysis import NOMINAL
 from heplearn.run.config import Config
+from heplearn.study.figures import entries
 
 
 @dataclass(frozen=True)
@@ -89,15 +91,18 @@ class Analysis:
     def signals(self) -> list[str]:
         return [one.name for one in next(iter(self.scores.values())).processes if one.is_signal]
 
-    def significance(self, signals: list[str]) -> float:
+    def significance(self, signals: list[str]) -> Estimate:
         """Return the Asimov significance of all bins together, if the background were known exactly."""
-        terms = [
-            asimov_significance(
-                sum(one.sums[NOMINAL][0] for one in stack.processes if one.name in signals), stack.total(False)[0]
-            )
-            for stack in map(self.scores.__getitem__, self.channels)
-        ]
-        return quadrature(np.concatenate(terms))
+        terms = []
+        for stack in map(self.scores.__getitem__, self.channels):
+            signal = np.sum([one.sums[NOMINAL] for one in stack.processes if one.name in signals], axis=0)
+            terms += [
+                significance_estimate(yield_of(s), yield_of(b))
+                for s, b in zip(signal.T, stack.total(False).T, strict=True)
+            ]
+        values, errors = np.array(terms).T
+        total = quadrature(values)
+        return Estimate(total, quadrature(values * errors) / (total or 1))
 
     def metrics(self) -> dict[str, Any]:
         regions = {
@@ -116,8 +121,6 @@ class Analysis:
         }
         fit: dict[str, Any] = {"model": self.model, "channels": self.channels}
         if self.channels:
-            fit |= {
-                "significance": self.significance(self.signals),
-                "by_signal": {name: self.significance([name]) for name in self.signals},
-            }
+            fit |= entries("significance", self.significance(self.signals))
+            fit["by_signal"] = {name: self.significance([name])._asdict() for name in self.signals}
         return {"blind": self.is_blind, "regions": regions, "fit": fit}
