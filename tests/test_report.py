@@ -8,6 +8,9 @@ from html import unescape
 import numpy as np
 import pytest
 from conftest import gaussians, study
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.text import Text
+from scipy.ndimage import binary_erosion
 
 import heplearn as hl
 
@@ -89,5 +92,38 @@ def test_a_notebook_shows_a_run_and_its_plots_can_be_restyled(tmp_path):
     assert labels[0].get_fontname() == "DejaVu Sans" != labels[1].get_fontname()
     with pytest.raises(hl.InputError, match="Did you mean 'ATLAS'"):
         study("never read.csv", style="ATLSA")
-    with pytest.raises(hl.InputError, match="only as PDF"):
-        hl.load(run.path).plots()
+    assert hl.load(run.path).plots("ATLAS")["roc"].axes[0].get_xticklabels()[1].get_fontname() != "DejaVu Sans"
+
+
+def inside_panels(figure):
+    """The pixels within each panel, away from its ticks."""
+    picture = FigureCanvasAgg(figure)
+    picture.draw()
+    pixels = np.asarray(picture.buffer_rgba())[::-1].astype(int)
+    boxes = [ax.bbox.padded(-8).extents.round().astype(int) for ax in figure.axes]
+    return [pixels[low:high, left:right] for left, low, right, high in boxes]
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"label": None, "target": "x0", "features": ["x1", "abs(x1)"], "models": ["linear"]}]
+)
+def test_a_stored_run_makes_the_same_plots_again(keys, tmp_path):
+    run = study(gaussians(600), tmp_path / "run", **{"features": ["x0", "x1"]} | keys)
+    first, again = run.plots(), hl.load(run.path).plots()
+    assert list(first) == list(again) and len(first) > 4
+    for name, figure in first.items():
+        for a, b in zip(inside_panels(figure), inside_panels(again[name]), strict=True):
+            # An edge may be rounded to the next pixel.
+            assert binary_erosion(np.abs(a - b).max(axis=2) > 60, np.ones((2, 2))).sum() < 10, name
+            assert (a < 200).sum() == pytest.approx((b < 200).sum(), rel=0.05), name
+        for a, b in zip(figure.axes, again[name].axes, strict=True):
+            assert (a.get_xlabel(), a.get_ylabel(), a.axis()) == (b.get_xlabel(), b.get_ylabel(), b.axis())
+
+
+def test_stored_plots_set_only_plain_properties(tmp_path):
+    stored = study(gaussians(600), tmp_path / "run").path / "figures.json"
+    stored.write_text(stored.read_text().replace('"fontsize":', '"usetex":true,"fontsize":'))
+    assert not any(text.get_usetex() for text in hl.plots(stored.parent)["correlations"].findobj(Text))
+    stored.write_text(stored.read_text()[:1000])
+    with pytest.raises(hl.InputError, match="damaged"):
+        hl.plots(stored.parent)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from stored.write_runs import results
@@ -25,3 +26,11 @@ def test_a_stored_run_gives_its_results_and_exports(run, tmp_path):
     assert "was run on" in (said := loaded.export(tmp_path / "m.onnx")) or "generated" in said
     assert loaded.metrics["task"] in loaded._repr_html_()
     assert not (run / "scores.parquet").exists() or len(loaded.scores) > 200
+
+
+@pytest.mark.parametrize("run", [run for run in RUNS if run.name == "multiclass"], ids=lambda run: run.parent.name)
+def test_stored_plots_are_made_again(run):
+    loaded = hl.load(run)
+    shares = [text.get_text() for text in loaded.plots()["confusion"].axes[0].texts]
+    counts = np.array(loaded.metrics["models"][loaded.best]["test"]["confusion"])
+    assert shares == [f"{share:.0%}" for share in (counts / counts.sum(axis=1, keepdims=True)).ravel()]

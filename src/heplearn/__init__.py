@@ -13,6 +13,7 @@ _HOMES = {
     "read": "api.verbs",
     "train": "api.verbs",
     "load": "api.run",
+    "plots": "api.run",
     "reweight": "api.verbs",
     "import_tmva": "api.verbs",
     "Run": "api.run",

@@ -110,6 +110,6 @@ if __name__ == "__main__":
     for run in [path for path in folder.iterdir() if path.is_dir()]:
         for name in ("plots", "fit"):
             shutil.rmtree(run / name, ignore_errors=True)
-        for name in ("report.html", "provenance.json"):
+        for name in ("report.html", "provenance.json", *["figures.json"] * (run.name != "multiclass")):
             (run / name).unlink(missing_ok=True)
         results(run).to_csv(run / "expected.csv", index=False, float_format="%.8g")

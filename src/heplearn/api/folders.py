@@ -12,11 +12,12 @@ from heplearn.run.json_file import jsonable, write_json
 
 PathLike = str | os.PathLike[str]
 
+REPORT_FILES = ("report.html", "metrics.json", "figures.json", "plots/*.pdf")
 RUN_FILES = (
-    *("report.html", "config.yaml", "metrics.json", "provenance.json", "scores.parquet"),
-    *("plots/*.pdf", "models/*.json", "models/*.npz", "tuning/*.json", "fit/histograms.root", "fit/workspace*.json"),
+    *REPORT_FILES,
+    *("config.yaml", "provenance.json", "scores.parquet"),
+    *("models/*.json", "models/*.npz", "tuning/*.json", "fit/histograms.root", "fit/workspace*.json"),
 )
-REPORT_FILES = ("report.html", "metrics.json", "plots/*.pdf")
 
 
 @dataclass(frozen=True)

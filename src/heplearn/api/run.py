@@ -50,12 +50,9 @@ class Run:
         """Return the report's plots by name, as new Matplotlib figures. `style` names one of mplhep's, such as
         "CMS".
         """
-        if self._page is None:
-            raise InputError(
-                "a loaded run has its plots only as PDF. For figures, use the run that `train` returns: "
-                f"heplearn.train({str(Path(self.path or '') / 'config.yaml')!r}) gives the same result again."
-            )
-        return self._page().figures(style)
+        if self._page:
+            return self._page().figures(style)
+        return plots(self.path, style) if self.path and "verdict" in self.metrics else {}
 
     @property
     def best(self) -> str:
@@ -222,3 +219,10 @@ def load(run: PathLike) -> Run:
             partial(stored_scores, path) if (path / "scores.parquet").exists() else no_scores,
             path,
         )
+
+
+def plots(folder: PathLike, style: str | None = None) -> dict[str, Any]:
+    """Return the plots of any folder with a report, by name, as new Matplotlib figures."""
+    from heplearn.report import stored_figures
+
+    return stored_figures.read(Path(folder), style)

@@ -58,7 +58,7 @@ class Plot:
     figure: Figure
 
 
-class _Figure(Figure):
+class NotebookFigure(Figure):
     def _repr_png_(self) -> bytes:
         """A notebook shows it even if pyplot was never imported."""
         self.savefig(buffer := io.BytesIO(), format="png", dpi=100)
@@ -108,17 +108,21 @@ def panels(
     columns = min(columns, count)
     rows, cell = math.ceil(count / columns), (left + size[0] + right, below + size[1] + 0.32)
     width, height = columns * cell[0], rows * cell[1]
-    figure, axes = _Figure((width, height)), []
+    figure, axes = NotebookFigure((width, height)), []
     for i in range(count):
         x, y = i % columns * cell[0] + left, (rows - 1 - i // columns) * cell[1] + below
         ax = figure.add_axes((x / width, y / height, size[0] / width, size[1] / height))
-        for axis, length in zip((ax.xaxis, ax.yaxis), size, strict=True):
-            axis.set_major_locator(MaxNLocator(4 if length < 2.5 else 6, steps=[1, 2, 5, 10]))
+        few_ticks(ax)
         # Placed by hand, since Matplotlib would measure every tick label on each drawing.
         ax.xaxis.set_label_coords(0.5, -0.27 / size[1])
         ax.yaxis.set_label_coords((0.2 - left) / size[0], 0.5)
         axes.append(ax)
     return figure, axes
+
+
+def few_ticks(ax: Axes) -> None:
+    for axis, inches in zip((ax.xaxis, ax.yaxis), np.divide(ax.bbox.size, ax.figure.dpi), strict=True):
+        axis.set_major_locator(MaxNLocator(4 if round(inches, 2) < 2.5 else 6, steps=[1, 2, 5, 10]))
 
 
 def log_scale(ax: Axes, which: str, dense: bool = False) -> None:

@@ -8,7 +8,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 import heplearn
-from heplearn.report import canvas
+from heplearn.report import canvas, stored_figures
 from heplearn.report.canvas import Plot
 from heplearn.report.words import Listing, Table
 
@@ -40,12 +40,14 @@ class Page:
         return {plot.name: plot.figure for plot in plots}
 
     def write(self, folder: Path, style: str | None) -> None:
-        """Write `report.html` and `plots/`."""
+        """Write `report.html`, `plots/`, and the figures' data."""
         (folder / "plots").mkdir()
+        figures = {}
 
         def described(item: Item) -> dict[str, object]:
             picture = {}
             if isinstance(item, Plot):
+                figures[item.name] = item.figure
                 picture = {
                     "source": canvas.save(item, folder / "plots"),
                     "width": round(100 * item.figure.get_figwidth()),
@@ -54,6 +56,7 @@ class Page:
 
         with canvas.style(style):
             shown = {name: [described(item) for item in items if item] for name, items in self.sections.items()}
+            stored_figures.write(figures, folder)
         page = (
             environment()
             .get_template("page.html")
