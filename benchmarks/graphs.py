@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import torch_geometric as pyg
 from common import HERE, header, options, row, timed
+from epochs import DEVICE, compare
 from sklearn.model_selection import StratifiedKFold
 from torch import nn
 
@@ -31,11 +32,14 @@ class EdgeConvNet(nn.Module):
         self.layers = nn.ModuleList(pyg.nn.EdgeConv(edge, "mean") for edge in edges)
         self.head = nn.Sequential(nn.Linear(64, 64), nn.ReLU(True), nn.Linear(64, 1))
 
-    def forward(self, batch: Any) -> Any:
-        x = batch.x
+    def forward(self, x: Any, edges: Any, owners: Any, count: int) -> Any:
         for layer in self.layers:
-            x = layer(x, batch.edge_index)
-        return self.head(pyg.nn.global_mean_pool(x, batch.batch))[:, 0]
+            x = layer(x, edges)
+        return self.head(pyg.nn.global_mean_pool(x, owners, count))[:, 0]
+
+
+def loss(net: nn.Module, *batch: Any) -> Any:
+    return nn.functional.binary_cross_entropy_with_logits(net(*batch[:3], len(batch[3])), batch[3])
 
 
 def built(table: Any, section: dict[str, Any]) -> Any:
@@ -47,21 +51,10 @@ def built(table: Any, section: dict[str, Any]) -> Any:
 def batches(graphs: Any, nodes: np.ndarray, y: np.ndarray, rows: np.ndarray) -> list[Any]:
     def batch(own: np.ndarray) -> Any:
         part = graphs[own]
-        x, edges, owners = (
-            torch.tensor(a) for a in (nodes[graphs.elements("node", own)], part.ends.T.copy(), part.owners("node"))
-        )
-        return pyg.data.Data(x.float(), edges, y=torch.tensor(y[own]).float(), batch=owners)
+        x, labels = nodes[graphs.elements("node", own)].astype(np.float32), y[own].astype(np.float32)
+        return [torch.tensor(array, device=DEVICE) for array in (x, part.ends.T.copy(), part.owners("node"), labels)]
 
     return [batch(own) for own in np.array_split(rows, -(-len(rows) // 128))]
-
-
-def torch_epoch(net: nn.Module, adam: Any, built_batches: list[Any], schedule: Any = None) -> None:
-    for i in torch.randperm(len(built_batches)):
-        adam.zero_grad()
-        nn.functional.binary_cross_entropy_with_logits(net(built_batches[i]), built_batches[i].y).backward()
-        adam.step()
-        if schedule:
-            schedule.step()
 
 
 def speed(_: Path) -> None:
@@ -71,20 +64,14 @@ def speed(_: Path) -> None:
     building, graphs = timed(lambda: built(table, {"features": list("abcd"), "coordinates": ["a", "b"]}), 2)
     listed = [hl.Graph(one.nodes, one.links.T) for one in (graphs[np.array([i])] for i in range(len(y)))]
     plain = {"block": "edgeconv", "batch_size": 128, "patience": None, "weight_decay": 0, "averaging": 0}
-    _, short, long = (
-        timed(lambda n=epochs: hl.GNNClassifier(epochs=n, random_state=0, **plain).fit(listed, y))[0]
-        for epochs in (7, 1, 7)
-    )
-    net, ready = EdgeConvNet(4), batches(graphs, graphs.nodes, y, np.arange(len(y)))
-    adam = torch.optim.Adam(net.parameters(), fused=True)
-    ours, theirs = (long - short) / 6, timed(lambda: torch_epoch(net, adam, ready), 4)[0]
-    header(
-        "heplearn, seconds an epoch",
-        "Building the graphs, once",
-        "PyTorch Geometric, pre-batched",
-        "Ratio, building for 20 epochs",
-    )
-    row([ours, building, theirs, theirs / (ours + building / 20)])
+    ready = batches(graphs, graphs.nodes, y, np.arange(len(y)))
+
+    def fit(epochs: int) -> Any:
+        return hl.GNNClassifier(epochs=epochs, random_state=0, **plain).fit(listed, y)
+
+    compare("EdgeConv", fit, lambda: EdgeConvNet(4), loss, lambda: ready, is_ragged=True)
+    header("Seconds to build the graphs, once")
+    row([building])
 
 
 def quark_gluon(data: Path) -> None:
@@ -105,15 +92,19 @@ def quark_gluon(data: Path) -> None:
     numbers, codes = graphs.nodes[:, :-1], graphs.nodes[:, -1:]
     nodes = np.column_stack([(numbers - numbers.mean(axis=0)) / numbers.std(axis=0), codes == np.unique(codes)])
     parts = [np.flatnonzero(run.scores.part == part) for part in ("train", "validation", "test")]
-    (train, *held), net = (batches(graphs, nodes, y, rows) for rows in parts), EdgeConvNet(nodes.shape[1])
+    (train, *held), net = (batches(graphs, nodes, y, rows) for rows in parts), EdgeConvNet(nodes.shape[1]).to(DEVICE)
     adam = torch.optim.AdamW(net.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(adam, 0.004, total_steps=20 * len(train))
 
     def epoch() -> list[float]:
-        torch_epoch(net, adam, train, schedule)
+        for i in torch.randperm(len(train)):
+            adam.zero_grad()
+            loss(net, *train[i]).backward()
+            adam.step()
+            schedule.step()
         with torch.no_grad():
             return [
-                hl.metrics.auc(y[rows], torch.cat([net(batch) for batch in own]))
+                hl.metrics.auc(y[rows], torch.cat([net(*batch[:3], len(batch[3])) for batch in own]).cpu())
                 for rows, own in zip(parts[1:], held, strict=True)
             ]
 

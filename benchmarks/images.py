@@ -1,11 +1,15 @@
 """CNN epochs beside PyTorch, and accuracy with the defaults on MNIST and Fashion-MNIST."""
 
 import gzip
+import os
 from pathlib import Path
+from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import torch
 from common import header, options, row, timed
+from epochs import ON_GPU, compare, shuffled
 from sklearn.model_selection import train_test_split
 from torch import nn
 
@@ -16,47 +20,30 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-
 FLOPS = 2 * (2 * 28 * 28 * 9 * 32 + 3 * (14 * 14 * 9 * 32 * 64 + 3136 * 128 + 1280))
 
 
-def torch_epoch(x: np.ndarray, y: np.ndarray) -> float:
+def build() -> nn.Module:
     def stage(inputs: int, outputs: int) -> list[nn.Module]:
         return [nn.Conv2d(inputs, outputs, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(True)]
 
-    net = nn.Sequential(
-        *stage(1, 32), *stage(32, 64), nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(True), nn.Linear(128, 10)
-    )
-    net = net.to(memory_format=torch.channels_last)
-    adam, images, labels = (
-        torch.optim.Adam(net.parameters(), fused=True),
-        torch.tensor(x[:, None] / 255).float(),
-        torch.tensor(y),
-    )
+    head = nn.Flatten(), nn.Linear(3136, 128), nn.ReLU(True), nn.Linear(128, 10)
+    return nn.Sequential(*stage(1, 32), *stage(32, 64), *head).to(memory_format=torch.channels_last)
 
-    def epoch() -> None:
-        for rows in torch.randperm(len(x)).split(128):
-            adam.zero_grad()
-            nn.functional.cross_entropy(
-                net(images[rows].to(memory_format=torch.channels_last)), labels[rows]
-            ).backward()
-            adam.step()
 
-    return timed(epoch, 5)[0]
+def loss(net: nn.Module, images: Any, labels: Any) -> Any:
+    return nn.functional.cross_entropy(net(images.to(memory_format=torch.channels_last)), labels)
 
 
 def speed() -> None:
     rng = np.random.default_rng(0)
     x, y = rng.integers(256, size=(6400, 28, 28), dtype=np.uint8), rng.integers(10, size=6400)
     plain = {"channels": (32, 64), "batch_size": 128, "patience": None, "dropout": 0, "weight_decay": 0, "averaging": 0}
-    short, long = (timed(lambda n=epochs: hl.CNNClassifier(epochs=n, **plain).fit(x, y), 3)[0] for epochs in (1, 3))
-    ours, theirs, square = (long - short) / 2, torch_epoch(x, y), torch.randn(2048, 2048)
-    import jax.numpy as jnp
-
-    matrix = jnp.asarray(square.numpy())
-    peak = (
-        2
-        * 2048**3
-        / min(timed(work, 5)[0] for work in (lambda: square @ square, lambda: (matrix @ matrix).block_until_ready()))
-    )
-    header("heplearn, seconds an epoch", "PyTorch, channels last", "Ratio", "GFLOP/s", "Of a matrix product")
-    row([ours, theirs, theirs / ours, len(x) * FLOPS / ours / 1e9, peak / 1e9])
+    batches = shuffled(128, x[:, None] / np.float32(255), y)
+    ours = compare("CNN", lambda epochs: hl.CNNClassifier(epochs=epochs, **plain).fit(x, y), build, loss, batches)
+    if not ON_GPU:
+        torch.set_num_threads(os.cpu_count() or 1)
+        matrix = jnp.asarray((square := torch.randn(2048, 2048)).numpy())
+        product = min(timed(work, 5)[0] for work in (lambda: square @ square, lambda: np.asarray(matrix @ matrix)))
+        header("GFLOP/s", "Of a matrix product")
+        row([len(x) * FLOPS / ours / 1e9, 2 * 2048**3 / product / 1e9])
 
 
 def fashion(name: str, offset: int) -> np.ndarray:

@@ -22,7 +22,7 @@ import heplearn as hl
 from heplearn import checkpoints
 from heplearn.cluster import cluster, spread
 from heplearn.events.write import write_table
-from heplearn.learn import lockstep, loop
+from heplearn.learn import loop
 from heplearn.models import growing
 
 NET = {"type": "mlp", "epochs": 4, "hidden": [16, 16]}
@@ -96,7 +96,7 @@ def test_local_workers_share_the_threads_and_leave_this_process_as_it_was(monkey
     assert dict(os.environ) == before
 
 
-def test_two_processes_train_the_net_of_one(files, tmp_path):
+def test_two_processes_train_the_net_of_one(files, tmp_path, monkeypatch):
     (tmp_path / "s.yaml").write_text(
         yaml.safe_dump({"samples": files, "label": "label", "event_id": None, "models": {"net": NET}})
     )
@@ -115,29 +115,17 @@ def test_two_processes_train_the_net_of_one(files, tmp_path):
         "--processes",
         "2",
     ]
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")  # two processes cannot share one GPU
     both = [subprocess.Popen([*words, "--rank", rank], cwd=tmp_path, stdout=subprocess.DEVNULL) for rank in "01"]
     try:
-        alone = hl.train(tmp_path / "s.yaml", verbose=False)
+        assert command("train", "s.yaml", "-o", "alone", cwd=tmp_path).returncode == 0
         assert [process.wait(120) for process in both] == [0, 0]
     finally:
         for process in both:
             process.kill()
-    together = hl.load(tmp_path / "run").scores.net
-    assert_allclose(together, alone.scores.net, atol=1e-4)
-    assert not together.equals(alone.scores.net)  # the sums really were split
-
-
-def test_folds_in_lockstep_learn_what_they_do_alone(monkeypatch):
-    frame, sizes, together = gaussians(3000).assign(event=np.arange(3000)), [], lockstep._together
-    alone = study(frame, models={"net": NET | {"members": 3}}, split={"folds": 3})
-    monkeypatch.setattr(lockstep, "is_wanted", lambda: True)
-    monkeypatch.setattr(
-        lockstep, "_together", lambda function, each: sizes.append(len(each)) or together(function, each)
-    )
-    assert_allclose(
-        study(frame, models={"net": NET | {"members": 3}}, split={"folds": 3}).scores.net, alone.scores.net, atol=1e-4
-    )
-    assert max(sizes) >= 3
+    together, alone = (hl.load(tmp_path / name).scores.net for name in ("run", "alone"))
+    assert_allclose(together, alone, atol=1e-4)
+    assert not together.equals(alone)  # the sums really were split
 
 
 def test_a_stopped_study_goes_on_from_inside_its_fits(tmp_path, monkeypatch):

@@ -1,10 +1,11 @@
 """Independent jobs in threads, sharing the cores that this process may use."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from heplearn.resources import cores
@@ -75,6 +76,20 @@ def run_jobs(jobs: Sequence[Callable[[], T]], at_least: int = 1) -> list[T]:
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
+
+
+def ahead(items: Iterable[T]) -> Iterator[T]:
+    """Make each item in another thread, while the one before it is used."""
+    remaining = iter(items)
+
+    def following() -> list[T]:
+        return list(islice(remaining, 1))
+
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(following)
+        while made := coming.result():
+            coming = maker.submit(following)
+            yield from made
 
 
 @cache

@@ -9,8 +9,11 @@ from typing import Any
 import equinox as eqx
 import jax
 
+from heplearn.nets.hardware import on_gpu
+
 # For the many small products of a training step, full-width vectors and Eigen's kernels are fastest.
 _CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+_GPU_OPTIONS: dict[str, Any] = {"xla_gpu_deterministic_ops": True}
 
 
 @cache
@@ -20,13 +23,16 @@ def _options() -> dict[str, Any]:
         if os.access(home if home.exists() else home.parent, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(home / "heplearn" / "jax"))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
-    if jax.default_backend() != "cpu":
-        return {}
+    return {name: value for name, value in (_GPU_OPTIONS if on_gpu() else _CPU_OPTIONS).items() if _exists(name, value)}
+
+
+def _exists(option: str, value: Any) -> bool:
+    """XLA's options change between releases."""
     try:
-        jax.jit(lambda: 0).lower().compile(_CPU_OPTIONS)
-    except jax.errors.JaxRuntimeError:  # XLA's options change between releases
-        return {}
-    return _CPU_OPTIONS
+        jax.jit(lambda: 0).lower().compile({option: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

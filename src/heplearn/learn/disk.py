@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from heplearn.events.disk import Buckets
 from heplearn.learn.batches import ArraySource, Batch, Block, padded_zeros
+from heplearn.parallel import ahead
 
 BUCKET_BYTES = 24 << 20
 
@@ -33,10 +33,5 @@ class DiskSource:
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
         count = len(self._buckets.sizes)
         order = np.arange(count) if rng is None else rng.permutation(count)
-        with ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(self._loaded, order[0])
-            for following in [*order[1:], None]:
-                source = coming.result()
-                if following is not None:
-                    coming = reader.submit(self._loaded, following)
-                yield from source.blocks(rng)
+        for source in ahead(map(self._loaded, order)):
+            yield from source.blocks(rng)

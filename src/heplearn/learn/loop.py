@@ -120,10 +120,12 @@ def train(
     rng: np.random.Generator,
     watch: Callable[[float, float], None] | None = None,
     checkpoint: Checkpoint | None = None,
+    lanes: int = 1,
 ) -> tuple[Any, History]:
     """Return the net, with NumPy parameters, at its best validation epoch, or else at its last.
 
-    After each epoch, `watch` gets the share of training that is done and the validation loss.
+    After each epoch, `watch` gets the share of training that is done and the validation loss. Up to `lanes` like nets,
+    in other threads, take their steps together.
     """
     trainer = Trainer(net, settings, settings.epochs * source.steps, rng)
     history, best, timer, is_finished = History(), trainer.net, Timer(), False
@@ -135,7 +137,7 @@ def train(
             History(**facts),
             eqx.combine(jax.tree.unflatten(jax.tree.structure(arrays), leaves), structure),
         )
-    with lockstep.joined():
+    with lockstep.joined(lanes):
         while not is_finished:
             history.train.append(trainer.epoch(source))
             epoch, lowest = len(history.train), min(history.validation, default=math.inf)

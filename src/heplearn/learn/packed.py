@@ -12,7 +12,9 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.learn.batches import Batch, Block, bucket
 from heplearn.learn.devices import on_devices
+from heplearn.nets.hardware import on_gpu
 from heplearn.nets.linear import SparseRows
+from heplearn.parallel import ahead
 
 _MOST_STEPS = 8
 
@@ -52,8 +54,10 @@ class PackedSource:
 
     def blocks(self, rng: np.random.Generator | None) -> Iterator[Block]:
         if self._whole:
-            yield self._whole
-            return
+            return iter([self._whole])
+        return ahead(map(on_devices, self._packed(rng))) if on_gpu() else self._packed(rng)
+
+    def _packed(self, rng: np.random.Generator | None) -> Iterator[Block]:
         batches = np.array_split(np.arange(self._count) if rng is None else rng.permutation(self._count), self.steps)
         for start in range(0, self.steps, self._length):
             packed = self._pack(batches[start : start + self._length], rng)

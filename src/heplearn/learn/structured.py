@@ -10,14 +10,16 @@ from heplearn.arrays import Array
 from heplearn.events.graphs import Graphs, Level
 from heplearn.events.images import Images
 from heplearn.events.inputs import Data
-from heplearn.learn.batches import Batch, bucket
+from heplearn.learn.batches import ArraySource, Batch, Source, bucket, padded
 from heplearn.learn.compiling import compiled
 from heplearn.learn.packed import PackedSource, filled_to, stacked
 from heplearn.nets.backend import Jax
 from heplearn.nets.cnn import ImageBatch
 from heplearn.nets.gnn import GraphBatch
+from heplearn.nets.hardware import on_gpu
 
 _PIECE_ELEMENTS = 8000
+_MOST_RESIDENT_BYTES = 1 << 30
 
 
 @compiled
@@ -41,8 +43,12 @@ def padded_batch(data: Data, room: Sequence[int] | Array) -> Any:
 
 def structured_source(
     data: Data, level: Level, rows: Array, y: Array, w: Array, batch_size: int, augment: Any = None
-) -> PackedSource:
+) -> Source:
     """`rows` number the events, nodes or edges to learn from. The rest of their events take part with no weight."""
+    images = data.objects if isinstance(data.objects, Images) and data.objects.counts is None else None
+    if on_gpu() and images and not augment and images.values.nbytes <= _MOST_RESIDENT_BYTES:
+        pixels = ImageBatch(padded(images.values[rows], images.values.dtype), padded(data.x[rows]))
+        return ArraySource(Batch(pixels, padded(y), padded(w)), len(rows), batch_size)
     # Once glibc has freed a block this large, it reuses XLA's scratch memory and does not map it anew each step.
     np.empty(31 << 20, np.uint8)
     graphs = data.objects if isinstance(data.objects, Graphs) else None
@@ -54,11 +60,7 @@ def structured_source(
 
     cost = np.maximum(graphs.edge_counts, graphs.node_counts) if graphs else np.zeros(len(data))
     size = min(batch_size, len(events))
-    pieces = (
-        2
-        * min(int(cost[events].mean() * size / _PIECE_ELEMENTS / 2 + 0.5), size // 2)
-        * (jax.default_backend() == "cpu")
-    )
+    pieces = 0 if on_gpu() else 2 * min(int(cost[events].mean() * size / _PIECE_ELEMENTS / 2 + 0.5), size // 2)
 
     def dealt(own: Array) -> list[Array]:
         """Deal events out to and fro by size, so that the pieces need nearly the same room."""
@@ -81,4 +83,4 @@ def structured_source(
             packed.append(Batch(x, filled_to(targets[elements], length), filled_to(weights[elements], length)))
         return [stacked(packed[i : i + pieces]) for i in range(0, len(packed), pieces)] if pieces else packed
 
-    return PackedSource(len(events), batch_size, pack, float(w.sum()), one_at_a_time=graphs is None)
+    return PackedSource(len(events), batch_size, pack, float(w.sum()), one_at_a_time=not (graphs or on_gpu()))

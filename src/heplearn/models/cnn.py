@@ -1,6 +1,6 @@
 """Convolutional networks on the compiled training loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -80,6 +80,9 @@ class _CNN(Structured):
             "batch_size": 64 if len(events) < 20_000 else 128,
         }
         return spec, defaults | {"learning_rate": 0.003, "dropout": dropout, "weight_decay": 0.05, "averaging": 0.1}
+
+    def _augmentation(self) -> Callable[[Any, np.random.Generator], Any] | None:
+        return self._augment if self.flips or self.shift else None
 
     def _augment(self, batch: Any, rng: np.random.Generator) -> Any:
         pixels = batch.pixels

@@ -28,6 +28,7 @@ from heplearn.parallel import run_jobs
 from heplearn.program import Node, Program
 
 _MOST_EVENTS_FOR_TWO_MEMBERS = 200_000
+_MOST_VALUES_A_LANE = 1 << 25  # each lane has a copy of its events
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -80,11 +81,13 @@ class _MLP(Online, Network):
         )
         validation = table_source(z, problem.validation, VALIDATION_BATCH) if problem.validation else None
         count = settled(self.members, 2 if self._is_embedded and events <= _MOST_EVENTS_FOR_TWO_MEMBERS else 1)
+        is_small = not problem.stream and events * z.width <= _MOST_VALUES_A_LANE
+        lanes = fits_at_once(problem.folds * max(count - 1, 1)) if is_small else 1
 
         def member(problem: Problem, stretch: float, rng: np.random.Generator) -> tuple[Any, Any, float]:
             net = self._net(z.width, problem.outputs, rng)
             settings = self._settings(problem, **self._defaults(events, source.steps, stretch) | _own_noise(net))
-            net, curve = self._train(net, (source, validation), settings, rng, problem)
+            net, curve = self._train(net, (source, validation), settings, rng, problem, lanes)
             return net, curve, curve.kept / settings.epochs
 
         first, self.curve_, done = member(problem, 1.0, rng)
@@ -93,7 +96,7 @@ class _MLP(Online, Network):
         jobs = [
             partial(member, replace(problem, watch=None), stretch, own) for own in [rng, *rng.spawn(count)][: count - 1]
         ]
-        nets = [first, *(net for net, _, _ in run_jobs(jobs, fits_at_once(len(jobs))))]
+        nets = [first, *(net for net, _, _ in run_jobs(jobs, lanes))]
         self._frame = Resumable(Program.of(z), nets[-1])
         return combined(
             [net.describe(z) for net in nets], problem if self.has_usual_loss else replace(problem, validation=None)

@@ -19,6 +19,7 @@ Activation = Literal["relu", "silu", "gelu", "selu", "tanh", "sigmoid"]
 OptimiserName = Literal["gd", "sgd", "momentum", "rmsprop", "adagrad", "adam"]
 
 VALIDATION_BATCH = 512
+_MOST_AT_ONCE = 16
 _RATES = {"gd": 0.3, "sgd": 0.1, "momentum": 0.02, "rmsprop": 0.001, "adagrad": 0.1, "adam": 0.002}
 
 
@@ -79,10 +80,11 @@ class Network(Model):
         settings: "Settings",
         rng: np.random.Generator,
         problem: Problem,
+        lanes: int = 1,
     ) -> tuple[Any, Curve]:
         from heplearn.learn.loop import train
 
-        net, history = train(net, *sources, settings, rng, problem.watch, problem.checkpoint(self.get_params()))
+        net, history = train(net, *sources, settings, rng, problem.watch, problem.checkpoint(self.get_params()), lanes)
         epochs = list(range(1, len(history.train) + 1))
         return net, Curve("epoch", epochs, history.train, history.validation, history.kept)
 
@@ -106,9 +108,9 @@ class Resumable(NamedTuple):
 
 def fits_at_once(count: int) -> int:
     """Return how many of some nets should train at once even if there are fewer cores."""
-    from heplearn.learn import lockstep
+    from heplearn.nets.hardware import on_gpu
 
-    return count if lockstep.is_wanted() else 1
+    return min(count, _MOST_AT_ONCE) if on_gpu() else 1
 
 
 def training_source(z: Node, problem: Problem, seed: int, batch_size: int) -> "Source":

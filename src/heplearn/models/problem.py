@@ -77,7 +77,7 @@ class Problem:
 
     A model tells `watch` its progress, from 0 to about 1, and its validation loss. It may raise to stop.
     Networks for images and graphs learn from `data`; the parts' rows then number its events, nodes or edges.
-    With a `stream` of all training events, `train` is a sample of them.
+    With a `stream` of all training events, `train` is a sample of them. `folds` are being fitted side by side.
     """
 
     task: Task
@@ -88,6 +88,7 @@ class Problem:
     data: "Data | None" = None
     stream: Stream | None = None
     checkpoints: Checkpoint | None = None
+    folds: int = 1
 
     @property
     def events(self) -> int:

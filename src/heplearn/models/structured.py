@@ -3,6 +3,7 @@
 Their network gives raw outputs, and their programs are the last steps, from those outputs to scores.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -45,8 +46,8 @@ class Structured(Network):
         """Return the network's layout, and the defaults of training, with its `batch_size`."""
         raise NotImplementedError
 
-    def _augment(self, batch: Any, rng: np.random.Generator) -> Any:
-        return batch
+    def _augmentation(self) -> Callable[[Any, np.random.Generator], Any] | None:
+        return None
 
     def _learn(self, problem: Problem, x: Node) -> Node:
         import jax
@@ -65,7 +66,7 @@ class Structured(Network):
         spec, defaults = self._design(data, events, problem)
         size = self._batch_size(len(events), defaults.pop("batch_size"))
         source = structured_source(
-            data, self._level, problem.train.rows, problem.train.y, problem.train.w, size, self._augment
+            data, self._level, problem.train.rows, problem.train.y, problem.train.w, size, self._augmentation()
         )
         held = problem.validation
         validation = structured_source(data, self._level, held.rows, held.y, held.w, size) if held else None

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from heplearn.nets import convolution
+from heplearn.nets import convolution, segments
 from heplearn.nets.layers import Noise, dropout, jax_operation
 
 
@@ -19,6 +19,7 @@ class Jax:
     apply = staticmethod(jax_operation)
     convolve = staticmethod(convolution.convolve)
     convolve_and_take_highest = staticmethod(convolution.convolve_and_take_highest)
+    gather = staticmethod(segments.gather)
     in_pieces = staticmethod(convolution.in_pieces)
     pool = staticmethod(convolution.pool)
 
@@ -41,11 +42,8 @@ class Jax:
     def ones(self, like: jax.Array) -> jax.Array:
         return jnp.ones((len(like), 1))
 
-    def gather(self, x: jax.Array, rows: Any) -> jax.Array:
-        return jnp.asarray(x).at[rows].get(mode="promise_in_bounds")
-
     def segment_sum(self, x: jax.Array, owners: Any, like: jax.Array) -> jax.Array:
-        return jax.ops.segment_sum(x, owners, len(like), mode="promise_in_bounds")
+        return segments.segment_sum(x, owners, len(like))
 
     def segment_max(self, x: jax.Array, owners: Any, like: jax.Array) -> jax.Array:
         """Never below 0, which is also the result for none."""

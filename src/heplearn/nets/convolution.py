@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
+from heplearn.nets.hardware import on_gpu
 from heplearn.nets.pooled_gradient import pooled_gradients
 
 _FEW_CHANNELS = 4
@@ -19,7 +20,7 @@ _PIECE_PIXELS, _MOST_PIECES = 24_000, 8
 
 
 def _on_cpu() -> bool:
-    return jax.default_backend() == "cpu" and jax.device_count() == 1
+    return not on_gpu() and jax.device_count() == 1
 
 
 def in_pieces(function: Callable[[jax.Array], jax.Array], x: jax.Array) -> jax.Array:

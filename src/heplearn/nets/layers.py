@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from heplearn.nets.hardware import on_gpu
 from heplearn.program import Node, apply
 
 
@@ -57,7 +58,8 @@ _add_bias.defvjp(lambda x, bias: (x + bias, None), _add_bias_backward)
 
 def biased(x: Any, bias: Any) -> Any:
     """Add a bias. Over many rows its gradient is taken as a product, for XLA sums those slowly on a CPU."""
-    return _add_bias(x, bias) if isinstance(x, jax.Array) and math.prod(x.shape[:-1]) > 1024 else x + bias
+    is_slow = isinstance(x, jax.Array) and math.prod(x.shape[:-1]) > 1024 and not on_gpu()
+    return _add_bias(x, bias) if is_slow else x + bias
 
 
 class Dense(eqx.Module):

@@ -9,6 +9,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.nets.layers import Noise
+from heplearn.nets.segments import gather, segment_sum
 from heplearn.program import Node, apply
 
 
@@ -34,7 +35,7 @@ class Linear(eqx.Module):
             self.bias if self.through is None else np.array(self.through[1]) - np.array(self.through[0]) @ self.weight
         )
         if isinstance(x, SparseRows):
-            return jax.ops.segment_sum(x.value[:, None] * jnp.asarray(self.weight)[x.column], x.row, len(x.rows)) + bias
+            return segment_sum(x.value[:, None] * gather(self.weight, x.column), x.row, len(x.rows)) + bias
         return x @ self.weight + bias
 
     def penalty(self) -> jax.Array:
@@ -67,4 +68,5 @@ class ForEachEvent(eqx.Module):
 
 @eqx.filter_jit
 def _call(net: ForEachEvent, x: Array) -> jax.Array:
-    return net(jnp.asarray(x))
+    with jax.default_matmul_precision("highest"):
+        return net(jnp.asarray(x))

@@ -139,9 +139,10 @@ class Fitter:
             return done
 
         for wave in [numbers] if is_small or cluster.in_use() else [[k] for k in numbers]:
-            problems = dict(zip(wave, run_jobs([partial(self.pose, k) for k in wave]), strict=True))
+            posed, at_once = run_jobs([partial(self.pose, k) for k in wave]), 1 if cluster.in_use() else len(wave)
+            problems = {k: replace(problem, folds=at_once) for k, problem in zip(wave, posed, strict=True)}
             self._seconds_share = (len(wave) if cluster.in_use() else min(threads(), len(wave))) / len(self._folds)
-            common, together = shared((self, problems)), fits_at_once(len(wave)) if has_nets else 1
+            common, together = shared((self, problems)), fits_at_once(at_once) if has_nets else 1
             for is_blend in (False, True):
                 names = [name for name, plan in plans.items() if bool(plan.members) == is_blend]
                 # Fold by fold and slowest first: one thread compiles a network while another grows trees.

@@ -133,7 +133,7 @@ class Tuner:
 
     def _fit(self, options: dict[str, Any], watch: Callable[[float, float], None] | None) -> Model:
         model: Model = self._estimator.seeded_copy(self._seed).set_params(**options)
-        return model.learn(replace(self._problem, watch=watch, checkpoints=None))
+        return model.learn(replace(self._problem, watch=watch, checkpoints=None, folds=1))
 
     def _try(self, job: tuple[dict[str, Any], list[Trial]]) -> tuple[Model | None, Trial]:
         drawn, earlier = job
