@@ -110,7 +110,9 @@ def test_an_image_study_from_files_to_onnx(tmp_path):
         "features": table["e"][:, None].astype("f4"),
         "event_id": table["event"].astype("u8"),
     }
-    assert_allclose(onnxruntime.InferenceSession(tmp_path / "cnn.onnx").run(None, inputs)[0], run.scores.cnn, atol=1e-5)
+    session = onnxruntime.InferenceSession(tmp_path / "cnn.onnx")
+    assert_allclose(session.run(None, inputs)[0], run.scores.cnn, atol=1e-5)
+    assert session.run(None, {name: values[:0] for name, values in inputs.items()})[0].shape == (0,)
 
     fresh = bars(seed=1)[0]
     same = table | {"pixels": np.stack([fresh, fresh[::-1]], -1)}

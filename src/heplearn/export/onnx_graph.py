@@ -77,12 +77,11 @@ class Graph:
                 return self.add(node.operation.capitalize(), *args, axis=1)
             case "matmul":
                 return self.add("MatMul", *args, self.constant(data["matrix"], dtype))
-            case "grouped_matmul":
-                groups = self.add("Reshape", *args, self.constant([-1, *data["matrices"].shape[:2]]))
-                product = self.add(
-                    "MatMul", self.add("Transpose", groups, perm=[1, 0, 2]), self.constant(data["matrices"], dtype)
-                )
-                return self.add("Flatten", self.add("Transpose", product, perm=[1, 0, 2]), axis=1)
+            case "grouped_matmul":  # events come last, since ONNX Runtime up to 1.24 can else crash on none
+                matrices = data["matrices"]
+                groups = self.add("Reshape", self.add("Transpose", *args), self.constant([*matrices.shape[:2], -1]))
+                product = self.add("MatMul", self.constant(matrices.swapaxes(1, 2), dtype), groups)
+                return self.add("Transpose", self.add("Flatten", product, axis=2))
             case "interpolate":
                 return self._interpolate(args[0], data["knots"], data["values"], dtype)
             case "forest":
@@ -137,9 +136,6 @@ class Graph:
         for k in range(folds):
             places.append(self.add("Transpose", self.add("NonZero", self.add("Equal", fold, self.constant(k)))))
             rows = self.add("Squeeze", places[-1], self.constant([1]))
-            # With one more row, since ONNX Runtime up to 1.24 crashes on some products of no rows.
-            first, own = self.constant([0]), {name: self.add("Gather", name, rows, axis=0) for name in inputs}
-            padded = {name: self.add("Pad", value, self.constant([0, 1]), "", first) for name, value in own.items()}
-            results.append(self.add("Slice", score(k, padded), first, self.constant([-1]), first))
+            results.append(score(k, {name: self.add("Gather", name, rows, axis=0) for name in inputs}))
         scores = self.add("Concat", *results, axis=0)
         return self.add("ScatterND", scores, self.add("Concat", *places, axis=0), scores)

@@ -147,9 +147,17 @@ def add_network(graph: Graph, network: TrainedNet, finish: Program, layout: Layo
     """Add one fold's model, which reads the inputs under `names`. Its result has a last axis for the outputs."""
     ops = _Operations(graph)
     given = {role: _Tensor(ops, name) for role, name in names.items()}
+    if "image" in given:
+        return _scores(ops, network, finish, layout, given).name
+    # With one more event, an empty one, since ONNX Runtime up to 1.24 crashes on graphs of none.
+    padded = {role: ops.add("Pad", value, [0, 1], _Tensor(ops, ""), [0]) for role, value in given.items()}
+    return ops.add("Slice", _scores(ops, network, finish, layout, padded), [0], [-1], [0]).name
+
+
+def _scores(ops: _Operations, network: TrainedNet, finish: Program, layout: Layout, given: dict[str, _Tensor]) -> Any:
     features = ops.program(network.prepare["features"], given["features"]) if "features" in network.prepare else None
     if "image" in given:
-        return ops.program(finish, network.net.forward(ImageBatch(given["image"], features), ops)[0]).name
+        return ops.program(finish, network.net.forward(ImageBatch(given["image"], features), ops)[0])
     mask = given["mask"]
     nodes = ops.places(mask)
     count = ops.add("CumSum", ops.add("Reshape", ops.cast(mask, np.int64), [-1]), np.int64(0), exclusive=1)
@@ -165,10 +173,10 @@ def add_network(graph: Graph, network: TrainedNet, finish: Program, layout: Layo
     )
     scores = ops.program(finish, network.net.forward(batch, ops)[0])
     if network.level == "graph":
-        return scores.name
+        return scores
     frame, spots = (mask, nodes) if network.level == "node" else (frame, spots)
     blank = ops.add("Expand", np.nan, ops.add("Concat", ops.add("Shape", frame), [finish.output.width], axis=0))
-    return ops.add("ScatterND", blank, spots, scores).name
+    return ops.add("ScatterND", blank, spots, scores)
 
 
 def _listed_edges(ops: _Operations, given: dict[str, _Tensor]) -> tuple[Any, ...]:
