@@ -2,6 +2,7 @@ import math
 
 import awkward as ak
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -140,6 +141,7 @@ TOKENS = [
     *EVENTS.fields,
     *"()[],:?+-*/%^<>!&|`'",
     "==",
+    "~",
     "<<",
     " if ",
     " else ",
@@ -157,3 +159,34 @@ def test_any_text_gives_a_value_an_event_or_a_message(text):
         assert len(value(text)) == 3
     except hl.InputError as error:
         assert "expression" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("fmod(big, 2)", [1, 1, 1]),
+        ("n & ~2", [0, 0, 1]),
+        ("~1 & big", [2**63, 2**64 - 2, 2**53]),
+        ("big & (1 << 63)", [2**63, 2**63, 0]),
+        ("(x > 0) & ~(n > 2)", [True, False, False]),
+        ("(x > 0) & ~(n & 1)", [1, 0, 0]),
+        ("~(n & 1)", [True, True, False]),
+    ],
+)
+def test_bits_are_those_of_python_integers(text, expected):
+    assert value(text) == expected
+
+
+def test_an_integer_never_loses_its_last_digits_in_silence(tmp_path):
+    odd = 2**60 + 1
+    table = ak.Array({"id": [odd, None, 3], "bits": [[odd], [], [2]], "gaps": [[odd, None], [], [1]]})
+    ak.to_parquet(table, tmp_path / "a.parquet", extensionarray=False)
+    (tmp_path / "a.csv").write_text(f"id,x\n{odd},1\n,2\n")
+    cases = [(table, text) for text in ("id", "gaps", "bits[0] & 1", "max(bits) & 1", "Max$(bits) % 2")]
+    others = tmp_path / "a.parquet", tmp_path / "a.csv", pd.DataFrame({"id": pd.array([odd, None], "Int64")})
+    for events, text in [*cases, *((events, "id") for events in others)]:
+        with pytest.raises(hl.InputError, match=r"above 2\*\*53"):
+            hl.read(events, text)
+    assert_allclose(hl.read(table, {"v": "(bits & 1)[0]"}).v, [1, NAN, 0])
+    with pytest.raises(hl.InputError, match="~ is for conditions"):
+        value("~n")

@@ -17,6 +17,7 @@ Values = Any
 
 CHUNK_VALUES = 4_000_000
 MOST_CHUNK_ENTRIES = 100_000
+EXACT_IN_FLOATS = 2**53
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,16 @@ class Source(ABC):
                 entries = np.arange(start, start + len(stored[fields[0]]))
                 start += len(entries)
                 if len(entries):
-                    yield Chunk(entries, {name: _member(stored, path) for name, path in paths.items()})
+                    yield Chunk(entries, {name: self._member(stored, path) for name, path in paths.items()})
+
+    def _member(self, stored: Mapping[str, Any], path: tuple[str, ...]) -> Values:
+        values = stored[path[0]]
+        for member in path[1:]:
+            values = values[member]
+        try:
+            return as_values(values)
+        except InputError as error:
+            raise InputError(f"{self.name}: column {'.'.join(path)!r}: {error}") from None
 
 
 def ranges(count: int, size: int) -> Iterator[tuple[int, int]]:
@@ -217,31 +227,34 @@ def _leaves(path: tuple[str, ...], kind: Any, depth: int) -> Iterator[Column]:
         yield Column(path, problem=f"it holds {kind}, not numbers or text")
 
 
-def _member(stored: Mapping[str, Any], path: tuple[str, ...]) -> Values:
-    values = stored[path[0]]
-    for member in path[1:]:
-        values = values[member]
-    return as_values(values)
-
-
 def as_values(array: Any) -> Values:
     """Bring a library's array to the form of `Values`: a gap is NaN, empty text or an empty list."""
     if isinstance(array, ak.Array):
         if array.ndim > 1:
             for axis in range(array.ndim - 1):
                 array = ak.fill_none(array, [], axis=axis)
-            has_gaps = ak.any(ak.is_none(array, axis=-1))
+            if has_gaps := ak.any(ak.is_none(array, axis=-1)):
+                _require_exact(ak.to_numpy(ak.flatten(array, axis=None)))
             return ak.from_regular(ak.fill_none(array, np.nan) if has_gaps else ak.drop_none(array), axis=None)
         array = ak.to_numpy(array)
     if isinstance(array, np.ma.MaskedArray):
         is_text = array.dtype.kind in "OSU"
         if np.ma.is_masked(array):
+            _require_exact(array.compressed())
             array = array.filled("") if is_text else np.ma.filled(array.astype(np.float64), np.nan)
         array = np.asarray(array)
     if array.dtype.kind in "OSUT":
         return np.array([_text(value) for value in array.tolist()], dtype=object)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     return array if array.ndim == 1 else ak.from_regular(ak.from_numpy(array), axis=None)
+
+
+def _require_exact(present: Any) -> None:
+    if present.dtype.kind in "iu" and ((present > EXACT_IN_FLOATS) | (present < -EXACT_IN_FLOATS)).any():
+        raise InputError(
+            "it has gaps, so it would become floats, and its integers above 2**53 would lose digits. Fill the gaps or "
+            "leave it out; or, for a list, compute first and index last, as in (bits & 1)[0]."
+        )
 
 
 def _text(value: object) -> str:

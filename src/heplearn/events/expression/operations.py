@@ -13,7 +13,7 @@ import numpy as np
 
 from heplearn.errors import InputError, suggest
 from heplearn.events.expression import lists
-from heplearn.events.source import Values
+from heplearn.events.source import EXACT_IN_FLOATS, Values
 
 Function = Callable[..., Values]
 
@@ -47,10 +47,20 @@ def _same_integers(a: Any, b: Any) -> tuple[Any, Any]:
     return a, b
 
 
+def _require_last_digits(*args: Any) -> None:
+    if any(np.any(np.isfinite(x) & (np.abs(x) >= EXACT_IN_FLOATS)) for x in args):
+        raise InputError(
+            "it needs the last digits of a number above 2**53, which a float has lost. Apply % and bit operators "
+            "to the stored integers first, as in max(bits & 1)."
+        )
+
+
 def _arithmetic(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     a, b = _same_integers(a, b)
     result = ufunc(a, b)
     if result.dtype.kind == "f":
+        if ufunc is np.fmod:
+            _require_last_digits(a)
         return result
     rough = ufunc(as_float(a), as_float(b))  # tells overflow and division by zero
     return (
@@ -65,13 +75,27 @@ def _bitwise(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     if np.asarray(a).dtype == np.asarray(b).dtype == bool:
         return ufunc(a, b)
     a, b = _same_integers(a, b)
-    if np.result_type(a, b).kind != "f":
-        return ufunc(a, b)
+    if "f" not in (a.dtype.kind, b.dtype.kind):  # as in C, a signed integer with an unsigned one is unsigned
+        return ufunc(a, b) if a.dtype == b.dtype else ufunc(a.astype(np.uint64), b.astype(np.uint64))
+    _require_last_digits(*(own for own in (a, b) if own.dtype.kind == "f"))
     present = np.isfinite(a) & np.isfinite(b)  # Jet_id[3] is a float, because it may be missing
     a, b = np.where(present, a, 0), np.where(present, b, 0)
     if np.any(a % 1) or np.any(b % 1):
         raise InputError("bit operators need whole numbers. For logic, write && or ||.")
-    return np.where(present, ufunc(a.astype(np.int64), b.astype(np.int64)), np.nan)
+    result = ufunc(a.astype(np.int64), b.astype(np.int64))
+    _require_last_digits(result)
+    return np.where(present, result, np.nan)
+
+
+def _complement(x: Any) -> Any:
+    x = np.asarray(x)
+    return ~x if x.dtype == bool else -1 - x if x.dtype.kind == "f" else ~_wide(x)
+
+
+def _opposite(x: Any) -> Any:
+    if np.any(truth(x) & (np.asarray(x) != 1)):
+        raise InputError("~ is for conditions, and for clearing bits as in flags & ~4. To test for 0, write ! or == 0.")
+    return ~truth(x)
 
 
 def _compare(ufunc: np.ufunc, a: Any, b: Any) -> Any:
@@ -135,6 +159,8 @@ OPERATORS: dict[str, Function] = {
         "and": lambda a, b: truth(a) & truth(b),
         "or": lambda a, b: truth(a) | truth(b),
         "not": lambda a: ~truth(a),
+        "~": _opposite,
+        "complement": _complement,
     }),
 }  # fmt: skip
 
@@ -143,7 +169,7 @@ _UFUNCS = {
     for name in (
         *("sqrt", "cbrt", "exp", "expm1", "log", "log2", "log10", "log1p", "floor", "ceil", "hypot"),
         *("sin", "cos", "tan", "sinh", "cosh", "tanh", "isnan", "isinf", "isfinite", "minimum", "maximum"),
-        *("arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh", "power", "fmod"),
+        *("arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh", "power"),
     )
 }
 _UFUNCS |= {name.replace("arc", "a"): ufunc for name, ufunc in _UFUNCS.items()}
@@ -168,6 +194,7 @@ _FUNCTIONS: dict[str, tuple[Function, range | tuple[int, ...]]] = {
         ]
         for name in names
     },
+    "fmod": (OPERATORS["%"], (2,)),
     "pi": (lambda: np.float64(np.pi), (0,)),
     "min": (partial(_extreme, np.minimum, "min"), _ANY_NUMBER),
     "max": (partial(_extreme, np.maximum, "max"), _ANY_NUMBER),

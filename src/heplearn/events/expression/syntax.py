@@ -42,9 +42,9 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _LEVELS = [("?", "if"), ("or",), ("and",), ("not",), ("|",), ("&",), COMPARISONS, ("<<", ">>"), ("+", "-"),
            ("*", "/", "//", "%"), ("sign",), ("**",)]  # fmt: skip
 _POWER = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols}
-_SYNONYMS = {"&&": "and", "||": "or", "^": "**", "~": "!"}
+_SYNONYMS = {"&&": "and", "||": "or", "^": "**"}
 _KEYWORDS = ("and", "or", "not", "if", "else")
-_LOGICAL = (*COMPARISONS, "and", "or", "not")
+_LOGICAL = (*COMPARISONS, "and", "or", "not", "~")
 
 
 def parse(text: str) -> Node:
@@ -117,6 +117,8 @@ class _Parser:
             right = self.expression(_POWER["*"] if kind == "**" else _POWER[kind])
             if kind in ("&", "|"):
                 _refuse_ambiguous(kind, left, right)
+            if kind == "&":  # `flags & ~4` clears a bit, and for 0 and 1 that is logic too
+                left, right = (replace(own, kind="complement") if own.kind == "~" else own for own in (left, right))
             if kind in COMPARISONS and chain is not None:  # 20 < pt < 50
                 left = self._node("and", left, self._node(kind, chain, right))
             else:
@@ -128,7 +130,7 @@ class _Parser:
     def _operand(self) -> Node:
         if self._take("not"):
             return self._node("not", self.expression(_POWER["not"]))
-        for symbol, kind in (("!", "not"), ("-", "negative"), ("+", "positive")):
+        for symbol, kind in (("!", "not"), ("~", "~"), ("-", "negative"), ("+", "positive")):
             if self._take(symbol):
                 return self._node(kind, self.expression(_POWER["sign"]))
         node = self._atom()

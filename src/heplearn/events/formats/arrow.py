@@ -65,7 +65,8 @@ def _decoded(array: Any) -> Any:
 
 def from_arrow(array: Any) -> Any:
     array = _decoded(array)
-    if pa.types.is_integer(array.type) or pa.types.is_floating(array.type) or pa.types.is_string(array.type):
+    is_whole = pa.types.is_integer(array.type) and not array.null_count
+    if is_whole or pa.types.is_floating(array.type) or pa.types.is_string(array.type):
         return array.to_numpy(zero_copy_only=False)
     return ak.from_arrow(array)
 

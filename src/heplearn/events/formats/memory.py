@@ -29,7 +29,9 @@ def open_memory(data: Any) -> Source:
 def _array(values: Any) -> Any:
     if isinstance(values, ak.Array):
         return values
-    array = np.asarray(values, dtype=object if isinstance(values, list) else None)
+    # pandas would give its integers with gaps as floats.
+    has_whole_gaps = getattr(values, "hasnans", False) and values.dtype.kind in "iu"
+    array = np.asarray(values, dtype=object if isinstance(values, list) or has_whole_gaps else None)
     if array.dtype != object:
         return array
     import pyarrow as pa

@@ -14,9 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from heplearn.arrays import Array
 from heplearn.errors import InputError, context
-from heplearn.events.formats.arrow import to_arrow
+from heplearn.events.formats.arrow import from_arrow, to_arrow
 from heplearn.events.formats.text_layout import BOOLEANS, GAPS, SPACES, find_layout
 from heplearn.events.remote import Place
 from heplearn.events.source import Column, Source, Values, is_jagged, is_text, ranges
@@ -123,7 +122,7 @@ class _Text(Source):
                 "Close or remove it."
             )
 
-    def _convert(self, name: str, cells: Any, first_entry: int) -> Array:
+    def _convert(self, name: str, cells: Any, first_entry: int) -> Values:
         dtype = self.columns[name].dtype
         if dtype != "text" and not self._layout.decimal_comma and (quick := _numbers(cells, dtype)) is not None:
             return quick
@@ -154,12 +153,12 @@ def _ragged_row(seen: list[Any], row: Any) -> str:
     return "error"
 
 
-def _numbers(cells: Any, dtype: str) -> Array | None:
+def _numbers(cells: Any, dtype: str) -> Values | None:
     """Convert text to numbers, integers exactly; None if some cell is not a number."""
     whole = [] if dtype == "float64" else [pa.int64(), pa.uint64()]
     for kind in (*whole, pa.float64()):
         try:
-            return np.asarray(cells.cast(kind).to_numpy(zero_copy_only=False))
+            return from_arrow(cells.cast(kind))
         except pa.ArrowInvalid:
             continue
     return None
