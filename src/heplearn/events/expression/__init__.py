@@ -19,6 +19,9 @@ class Expression:
 
     def __init__(self, text: str, source: Source, role: str = "expression") -> None:
         self.text, self.source, self.role = text, source, role
+        if (column := source.columns.get(text)) and not column.problem:  # quick, for thousands of files
+            self._tree, self.columns = Node("column", value=text), [text]
+            return
         with self.blamed():
             self._tree = self._bind(self._parse())
         self.columns = [str(node.value) for node in self._tree.walk() if node.kind == "column"]

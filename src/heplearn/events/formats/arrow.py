@@ -1,7 +1,6 @@
 """Parquet files, and the Arrow arrays that they and CSV are read into."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from heplearn.events.remote import Place, Remote
-from heplearn.events.source import Source, Values, columns_of, is_text
+from heplearn.events.source import Column, Source, Values, columns_of, is_text
 
 _FEWEST_FOR_THREADS = 20_000
 
@@ -29,26 +28,39 @@ class _Parquet(Source):
 
     def __init__(self, path: Place) -> None:
         super().__init__(path)
-        with self._file() as file:
-            self._count: int = file.metadata.num_rows
-            self.columns = columns_of((field.name, _type_of(field.type)) for field in file.schema_arrow)
+        self._open_file = file = self._opened()
+        self._count: int = file.metadata.num_rows
+        self.columns = dict(_columns(file.schema_arrow.remove_metadata()))
+
+    def release(self) -> None:
+        if self._open_file is not None:
+            self._open_file.close(force=True)
+        self._open_file = None
 
     def count(self) -> int:
         return self._count
 
-    @contextmanager
-    def _file(self) -> Iterator[Any]:
+    def _opened(self) -> Any:
+        handle = self.path.open("rb") if isinstance(self.path, Remote) else pa.OSFile(str(self.path))
         # Buffered, not prefetched: otherwise a whole row group is held at once.
-        with self.path.open("rb") if isinstance(self.path, Remote) else pa.OSFile(str(self.path)) as handle:
-            yield pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 18)
+        return pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 18)
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
         is_large = self._count >= _FEWEST_FOR_THREADS
-        with self._file() as file:
+        file = self._open_file or self._opened()
+        try:
             for batch in file.iter_batches(size, columns=fields, use_threads=is_large):
-                yield {name: from_arrow(batch.column(name)) for name in fields}
+                yield dict(zip(batch.schema.names, map(from_arrow, batch.columns), strict=True))
+        finally:
+            if file is not self._open_file:
+                file.close(force=True)
         if is_large:
             pa.default_memory_pool().release_unused()
+
+
+@lru_cache(16)
+def _columns(schema: Any) -> dict[str, Column]:
+    return columns_of((field.name, _type_of(field.type)) for field in schema)
 
 
 @lru_cache(1000)
