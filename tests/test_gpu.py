@@ -1,6 +1,7 @@
 """The code that a GPU gets, which a CPU can run too; and what only a GPU can show."""
 
 import math
+import re
 
 import awkward as ak
 import jax
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import heplearn as hl
 from heplearn.learn import lockstep
+from heplearn.nets.gnn import GNN, GraphBatch
 from heplearn.nets.segments import gather, segment_sum
 
 INPUTS = {
@@ -54,6 +56,17 @@ def test_sums_by_owner_are_exact_in_any_order(pretend):
     assert not np.asarray(add(0 * x, owners, 51)).any()
     for bad in (np.nan, np.inf):
         assert not np.isfinite(add(np.where(np.arange(4000)[:, None] == 7, bad, x), owners, 51)[owners[7]]).any()
+
+
+@pytest.mark.parametrize("block", ["general", "edgeconv", "convolution"])
+def test_no_floats_are_added_in_an_open_order(block, pretend):
+    """Asked for repeatable results, XLA would add them one by one."""
+    shape = {"inputs": (2, 1, 1), "outputs": 1, "level": "graph", "width": 4, "rounds": 2, "typical": (1, 1)}
+    net = GNN(kind=block, aggregation="max", activation="relu", rng=np.random.default_rng(0), **shape)
+    batch = GraphBatch(np.ones((3, 2)), np.ones((3, 1)), np.ones((3, 1)), *[np.arange(3)] * 3)
+    pretend("gpu")
+    code = str(jax.make_jaxpr(jax.grad(lambda own: own(batch).sum()))(net))
+    assert set(re.findall(r":(\w+)\[[\d,]*\] = scatter-add", code)) == {"i64"}
 
 
 @pytest.mark.parametrize(("kind", "options"), [("cnn", {}), ("cnn", {"shift": 1}), ("gnn", {})])
