@@ -190,3 +190,9 @@ def test_an_integer_never_loses_its_last_digits_in_silence(tmp_path):
     assert_allclose(hl.read(table, {"v": "(bits & 1)[0]"}).v, [1, NAN, 0])
     with pytest.raises(hl.InputError, match="~ is for conditions"):
         value("~n")
+
+
+@pytest.mark.parametrize("text", ["x > 0 == 1", "x > 0 != n > 0", "x == n == 1", "0 < x > n"])
+def test_a_chain_of_comparisons_must_be_a_range(text):
+    with pytest.raises(hl.InputError, match="ROOT and Python disagree"):
+        value(text)

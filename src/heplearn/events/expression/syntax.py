@@ -120,10 +120,11 @@ class _Parser:
             if kind == "&":  # `flags & ~4` clears a bit, and for 0 and 1 that is logic too
                 left, right = (replace(own, kind="complement") if own.kind == "~" else own for own in (left, right))
             if kind in COMPARISONS and chain is not None:  # 20 < pt < 50
-                left = self._node("and", left, self._node(kind, chain, right))
+                _require_range(chain[0], kind)
+                left = self._node("and", left, self._node(kind, chain[1], right))
             else:
                 left = self._node(kind, left, right)
-            chain = right if kind in COMPARISONS else None
+            chain = (kind, right) if kind in COMPARISONS else None
         self._nesting -= 1
         return left
 
@@ -189,4 +190,12 @@ def _refuse_ambiguous(symbol: str, left: Node, right: Node) -> None:
         raise InputError(
             f"ROOT and Python disagree on whether '{symbol}' comes before a comparison. "
             f"Add brackets, or write '{symbol * 2}' for logic."
+        )
+
+
+def _require_range(first: str, second: str) -> None:
+    """C reads `pt > 20 == 1` as `(pt > 20) == 1`, and Python as `pt > 20 and 20 == 1`."""
+    if first[0] != second[0] or first[0] not in "<>":
+        raise InputError(
+            f"ROOT and Python disagree on '{first}' followed by '{second}'. Add brackets, or join with &&."
         )
