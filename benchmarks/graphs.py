@@ -75,14 +75,20 @@ def speed(_: Path) -> None:
 
 
 def quark_gluon(data: Path) -> None:
+    for seed in range(5):
+        jets(data, seed)
+
+
+def jets(data: Path, seed: int) -> None:
+    torch.manual_seed(seed)
     p, y = (np.load(data / "quark_gluon" / f"{name}10_sorted_12500.npy") for name in "xy")
     table = {"p": p, "y": y, "event": np.arange(len(y))}
-    config, graphs = {"label": "y", "split": {"test": 0.25}}, built(table, JET)
+    config, graphs = {"label": "y", "split": {"test": 0.25}, "seed": seed}, built(table, JET)
     flat = {f"f{i}": column for i, column in enumerate(graphs.nodes.reshape(len(y), -1).T)} | {
         "y": y,
         "event": table["event"],
     }
-    header("quark_gluon", "Test AUC", "Seconds")
+    header(f"quark_gluon, seed {seed}", "Test AUC", "Seconds")
     for name, keys in {
         "gnn": {"samples": [{"files": table}], "particles": JET},
         "blend, flattened": {"samples": [{"files": flat}]},
