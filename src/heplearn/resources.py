@@ -10,7 +10,6 @@ from heplearn.errors import InputError
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC")
 _CGROUPS = Path("/sys/fs/cgroup")
-_REUSED_BYTES = 8 << 20
 
 
 def cores() -> int:
@@ -59,6 +58,6 @@ def return_free_memory() -> None:
 
 
 @cache
-def reuse_small_blocks() -> None:
-    """glibc gives back blocks larger than any yet freed, and mapping them anew can take a third of scoring's time."""
-    bytes(_REUSED_BYTES)
+def reuse_blocks_up_to(size: int) -> None:
+    """glibc gives back blocks larger than any yet freed, and mapping them anew can take a third of a job's time."""
+    bytes(size)

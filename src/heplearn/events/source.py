@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -140,10 +140,32 @@ class Source(ABC):
         values = stored[path[0]]
         for member in path[1:]:
             values = values[member]
-        try:
+        try:  # not `context`, whose cost shows with thousands of small files
             return as_values(values)
         except InputError as error:
             raise InputError(f"{self.name}: column {'.'.join(path)!r}: {error}") from None
+
+
+class HeldSource(Source):
+    """Its file stays open until `release`, since parsing the description can take longer than reading the events."""
+
+    path: Place
+
+    def _hold(self, stored: Any, stack: ExitStack) -> None:
+        """Take over what `stack` would have closed."""
+        self._held: tuple[Any, ExitStack] | None = stored, stack.pop_all()
+
+    def release(self) -> None:
+        if self._held:
+            self._held[1].close()
+        self._held = None
+
+    def _stored(self) -> AbstractContextManager[Any]:
+        return nullcontext(self._held[0]) if self._held else self._opened()
+
+    @abstractmethod
+    def _opened(self) -> AbstractContextManager[Any]:
+        """Open the library's object for this table."""
 
 
 def ranges(count: int, size: int) -> Iterator[tuple[int, int]]:

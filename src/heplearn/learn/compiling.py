@@ -23,16 +23,12 @@ def _options() -> dict[str, Any]:
         if os.access(home if home.exists() else home.parent, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(home / "heplearn" / "jax"))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
-    return {name: value for name, value in (_GPU_OPTIONS if on_gpu() else _CPU_OPTIONS).items() if _exists(name, value)}
-
-
-def _exists(option: str, value: Any) -> bool:
-    """XLA's options change between releases."""
+    wanted = _GPU_OPTIONS if on_gpu() else _CPU_OPTIONS
     try:
-        jax.jit(lambda: 0).lower().compile({option: value})
-    except jax.errors.JaxRuntimeError:
-        return False
-    return True
+        jax.jit(lambda: 0).lower().compile(wanted)
+    except jax.errors.JaxRuntimeError:  # XLA's options change between releases
+        return {}
+    return wanted
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,8 +17,10 @@ from heplearn.nets.backend import Jax
 from heplearn.nets.cnn import ImageBatch
 from heplearn.nets.gnn import GraphBatch
 from heplearn.nets.hardware import on_gpu
+from heplearn.resources import reuse_blocks_up_to
 
 _PIECE_ELEMENTS = 8000
+_SCRATCH_BYTES = 31 << 20  # XLA's, for a step
 _MOST_RESIDENT_BYTES = 1 << 30
 
 
@@ -49,8 +51,7 @@ def structured_source(
     if on_gpu() and images and not augment and images.values.nbytes <= _MOST_RESIDENT_BYTES:
         pixels = ImageBatch(padded(images.values[rows], images.values.dtype), padded(data.x[rows]))
         return ArraySource(Batch(pixels, padded(y), padded(w)), len(rows), batch_size)
-    # Once glibc has freed a block this large, it reuses XLA's scratch memory and does not map it anew each step.
-    np.empty(31 << 20, np.uint8)
+    reuse_blocks_up_to(_SCRATCH_BYTES)
     graphs = data.objects if isinstance(data.objects, Graphs) else None
     count = int(graphs.counts(level).sum()) if graphs else len(data)
     targets, weights = np.zeros((count, *y.shape[1:]), y.dtype), np.zeros(count, np.float32)

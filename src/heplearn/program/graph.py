@@ -13,9 +13,10 @@ from heplearn.errors import InputError
 from heplearn.events.splits import fold_numbers
 from heplearn.parallel import run_jobs, stop_if_cancelled, threads
 from heplearn.program.operations import Operation, bind
-from heplearn.resources import reuse_small_blocks
+from heplearn.resources import reuse_blocks_up_to
 
 BLOCK = 1024
+_REUSED_BYTES = 8 << 20
 MOST_COLUMNS = 200_000
 
 Scorer = Callable[[Array, Array | None], Array]
@@ -166,7 +167,7 @@ class Program:
         """Score `x`, or the given rows of it, on the cores at hand."""
         if x.ndim != 2 or x.shape[1] != self.width:
             raise ValueError(f"The model takes {self.width} features an event, not an array of shape {x.shape}.")
-        reuse_small_blocks()
+        reuse_blocks_up_to(_REUSED_BYTES)
         count = len(x if rows is None else rows)
         result = np.empty((count, self.output.width), self.output.example.dtype)
 

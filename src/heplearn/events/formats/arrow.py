@@ -1,6 +1,7 @@
 """Parquet files, and the Arrow arrays that they and CSV are read into."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from heplearn.events.remote import Place, Remote
-from heplearn.events.source import Column, Source, Values, columns_of, is_text
+from heplearn.events.source import Column, HeldSource, Source, Values, columns_of, is_text
 
 _FEWEST_FOR_THREADS = 20_000
 
@@ -23,37 +24,29 @@ def open_table(path: Place, table: str | None) -> Source:
     return _Parquet(path)
 
 
-class _Parquet(Source):
-    path: Place
-
+class _Parquet(HeldSource):
     def __init__(self, path: Place) -> None:
         super().__init__(path)
-        self._open_file = file = self._opened()
-        self._count: int = file.metadata.num_rows
-        self.columns = dict(_columns(file.schema_arrow.remove_metadata()))
-
-    def release(self) -> None:
-        if self._open_file is not None:
-            self._open_file.close(force=True)
-        self._open_file = None
+        with ExitStack() as stack:
+            file = stack.enter_context(self._opened())
+            self._count: int = file.metadata.num_rows
+            self.columns = dict(_columns(file.schema_arrow.remove_metadata()))
+            self._hold(file, stack)
 
     def count(self) -> int:
         return self._count
 
-    def _opened(self) -> Any:
-        handle = self.path.open("rb") if isinstance(self.path, Remote) else pa.OSFile(str(self.path))
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
         # Buffered, not prefetched: otherwise a whole row group is held at once.
-        return pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 18)
+        with self.path.open("rb") if isinstance(self.path, Remote) else pa.OSFile(str(self.path)) as handle:
+            yield pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 18)
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
         is_large = self._count >= _FEWEST_FOR_THREADS
-        file = self._open_file or self._opened()
-        try:
+        with self._stored() as file:
             for batch in file.iter_batches(size, columns=fields, use_threads=is_large):
                 yield dict(zip(batch.schema.names, map(from_arrow, batch.columns), strict=True))
-        finally:
-            if file is not self._open_file:
-                file.close(force=True)
         if is_large:
             pa.default_memory_pool().release_unused()
 

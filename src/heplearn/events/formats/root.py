@@ -12,7 +12,7 @@ import uproot
 
 from heplearn.errors import InputError
 from heplearn.events.remote import Place
-from heplearn.events.source import Source, Values, choose_table, columns_of, is_text, ranges, type_of
+from heplearn.events.source import HeldSource, Source, Values, choose_table, columns_of, is_text, ranges, type_of
 from heplearn.parallel import run_jobs
 
 _FEWEST_FOR_THREADS = 7000
@@ -54,32 +54,20 @@ def open_table(path: Place, table: str | None) -> Source:
             usable = trees if table else [name for name in trees if name not in _BOOKKEEPING] or trees
             table = choose_table(path, table and table.strip("/"), usable, "tree")
         tree = directory[table]
-        source = (_TTree if isinstance(tree, uproot.TTree) else _RNTuple)(path, table, tree)
-        stack.pop_all()
-        return source
+        return (_TTree if isinstance(tree, uproot.TTree) else _RNTuple)(path, table, tree, stack)
 
 
-class _RootSource(Source):
-    path: Place
-
-    def __init__(self, path: Place, table: str, tree: Any) -> None:
+class _RootSource(HeldSource):
+    def __init__(self, path: Place, table: str, tree: Any, stack: ExitStack) -> None:
         super().__init__(path, table)
-        self._count, self._open_tree = int(tree.num_entries), tree
+        self._count = int(tree.num_entries)
         self.columns = columns_of(self._fields(tree))
-
-    def release(self) -> None:
-        if self._open_tree is not None:
-            self._open_tree.file.close()
-        self._open_tree = None
+        self._hold(tree, stack)
 
     @contextmanager
-    def _tree(self) -> Iterator[Any]:
-        """Parsing a tree's description can take longer than reading its events."""
-        if self._open_tree is not None:
-            yield self._open_tree
-        else:
-            with _open(self.path) as directory:
-                yield directory[self.table]
+    def _opened(self) -> Iterator[Any]:
+        with _open(self.path) as directory:
+            yield directory[self.table]
 
     def _fields(self, tree: Any) -> Iterator[tuple[str, Any]]:
         raise NotImplementedError
@@ -94,7 +82,7 @@ class _RNTuple(_RootSource):
         return zip(record.fields, record.contents, strict=True)
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
-        with self._tree() as tree:
+        with self._stored() as tree:
             for start, stop in ranges(self._count, size):
                 yield {name: tree[name].array(entry_start=start, entry_stop=stop) for name in fields}
 
@@ -112,7 +100,7 @@ class _TTree(_RootSource):
                 yield name, f"uproot cannot interpret its type, {branch.typename}"
 
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
-        with self._tree() as tree:
+        with self._stored() as tree:
             branches = _branches(tree)
             readers = {name: _BasketReader(branches[name]) for name in fields}
             for start, stop in ranges(self._count, size):
