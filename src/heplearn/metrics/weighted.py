@@ -34,26 +34,46 @@ def checked(values: ArrayLike, weights: ArrayLike | None) -> tuple[Array, Array]
     return values, weights
 
 
-def effective_size(weights: ArrayLike) -> float:
+def unit_numbers(keys: Array) -> Array | None:
+    """Number the events from 0, given a key that the rows of one event share. None if each row is its own.
+
+    >>> unit_numbers(np.array([7, 3, 7])).tolist(), unit_numbers(np.array([7, 3]))
+    ([1, 0, 1], None)
+    """
+    ordered = np.sort(keys)
+    is_first = np.append(True, ordered[1:] != ordered[:-1])
+    return None if is_first.all() else np.searchsorted(ordered[is_first], keys).astype(np.int32)
+
+
+def by_event(terms: Array, units: ArrayLike | None) -> Array:
+    """Add up the terms of rows that share an event. `units` has a key for each row, and None makes each an event."""
+    if units is None:
+        return terms
+    units = np.asarray(units)
+    is_numbered = units.dtype.kind == "i" and units.min(initial=0) >= 0 and units.max(initial=0) < 16 * len(units)
+    return np.bincount(units if is_numbered else np.unique(units, return_inverse=True)[1], terms)
+
+
+def effective_size(weights: ArrayLike, units: ArrayLike | None = None) -> float:
     """Return how many unweighted events would give the same relative error on the sum.
 
     >>> effective_size([2.0, 2.0, 0.0])
     2.0
     """
-    weights = np.asarray(weights, np.float64)
+    weights = by_event(np.asarray(weights, np.float64), units)
     return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
 
 
-def weighted_mean(values: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
+def weighted_mean(values: ArrayLike, weights: ArrayLike | None = None, units: ArrayLike | None = None) -> Estimate:
     values, weights = checked(values, weights)
     if (total := weights.sum()) <= 0:
         return UNDEFINED
     mean = np.sum(weights * values) / total
-    return Estimate(float(mean), quadrature(weights * (values - mean) / total))
+    return Estimate(float(mean), quadrature(weights * (values - mean) / total, units))
 
 
-def quadrature(terms: Array) -> float:
-    return float(np.sqrt(np.sum(np.square(terms))))
+def quadrature(terms: Array, units: ArrayLike | None = None) -> float:
+    return float(np.sqrt(np.sum(np.square(by_event(terms, units)))))
 
 
 def weighted_quantile(values: ArrayLike, levels: ArrayLike, weights: ArrayLike | None = None) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from heplearn.events.disk import Spool
 from heplearn.events.features import renumbered
 from heplearn.events.inputs import Data, Feature, Objects
 from heplearn.events.source import Source
+from heplearn.metrics.weighted import unit_numbers
 
 if TYPE_CHECKING:
     from heplearn.models.problem import Task
@@ -62,7 +64,7 @@ class Everything:
 
 def columns_as_fields(arrays: dict[Any, Array], labels: list[str], class_of: Array | None) -> dict[str, Any]:
     """Return the fields of `Events` that have a value for each row."""
-    names = "x", "y", "w", "sample", "file", "entry", "ids", "index", "train_w", "flattened"
+    names = "x", "y", "w", "sample", "file", "entry", "ids", "index", "train_w", "flattened", "in_signal_region"
     fields: dict[str, Any] = {name: arrays.get(name) for name in names}
     fields["spectators"] = {key[0]: own for key, own in arrays.items() if isinstance(key, tuple)}
     return fields if class_of is None else fields | {"y": class_of[arrays["y"]], "kinds": (labels, arrays["y"])}
@@ -100,6 +102,7 @@ class Events:
     index: Array | None = None
     train_w: Array | None = None
     flattened: Array | None = None
+    in_signal_region: Array | None = None
     everything: Everything | None = None
 
     def __len__(self) -> int:
@@ -124,6 +127,14 @@ class Events:
     def keys(self) -> Array:
         """A number for each row that rows of one event share."""
         return place_keys(self.file, self.entry) if self.ids is None else self.ids
+
+    @cached_property
+    def units(self) -> Array | None:
+        """Number the independent events, which errors and tests count. None if each row is one."""
+        return unit_numbers(self.keys)
+
+    def units_of(self, rows: Array) -> Array | None:
+        return None if self.units is None else self.units[rows]
 
     @property
     def inputs(self) -> list[Feature]:

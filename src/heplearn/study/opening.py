@@ -41,6 +41,9 @@ class Bound:
         self.label = None if has_own_label else for_training(config.label, "label")
         self.event_id = bind(config.event_id, "event id")
         self.targets = [own for text in (config.target or {}).values() if (own := for_training(text, "target"))]
+        self.signal_regions = [
+            Expression(region.cut, source, "region") for region in config.regions.values() if not region.control
+        ]
         self.flattened = [
             own
             for text in config.flatten

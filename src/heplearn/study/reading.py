@@ -50,9 +50,8 @@ class Reading:
         config, labels, vocabularies = self.config, Labels(), dict[str, Vocabulary]()
         reader = FeatureReader(self.features, one.source, config.missing, vocabularies, config.layout)
         blindfold = self.blindfold and self.blindfold(one.source)
-        for chunk in chunks_for(
-            one.source, [*reader.expressions, *one.roles, *one.cuts, *one.flattened, blindfold], reader.chunk_size
-        ):
+        used = [*reader.expressions, *one.roles, *one.cuts, *one.flattened, *one.signal_regions, blindfold]
+        for chunk in chunks_for(one.source, used, reader.chunk_size):
             chunk = chunk[blindfold.passes(chunk)] if blindfold else chunk
             weights, keep = one.weight.numbers(chunk).astype(np.float64), passing(chunk, one.cuts)
             selected = chunk if keep.all() else chunk[keep]
@@ -73,6 +72,8 @@ class Reading:
             }
             arrays |= {"ids": event_ids(one.event_id, selected)} if one.event_id else {}
             arrays |= {"index": selected.places} if isinstance(selected, ObjectChunk) else {}
+            if one.signal_regions:
+                arrays["in_signal_region"] = np.any([cut.passes(selected) for cut in one.signal_regions], axis=0)
             if config.has_training_weights:
                 arrays["train_w"] = finite(one.train_weight, selected) if one.train_weight else arrays["w"]
                 flattened = [item.numbers(selected, config.missing) for item in one.flattened]
