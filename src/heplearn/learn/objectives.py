@@ -47,9 +47,10 @@ class Objective:
         if self.name == "logistic" and outputs.shape[1] > 1:
             shifted = outputs - xp.max(outputs, axis=1, keepdims=True)
             return xp.log(xp.sum(xp.exp(shifted), axis=1)) - xp.sum(shifted * _truth(outputs, y), axis=1)
-        return xp.sum(self._terms(outputs, y), axis=1)
+        return xp.sum(self.terms(outputs, y), axis=1)
 
-    def _terms(self, outputs: Any, y: Any) -> Any:
+    def terms(self, outputs: Any, y: Any) -> Any:
+        """Return the loss of each output."""
         xp = outputs.__array_namespace__()
         if self.name in _OF_RESIDUAL:
             return _OF_RESIDUAL[self.name](xp, outputs - y, xp.asarray(self.parameter))
@@ -62,7 +63,7 @@ class Objective:
     def slope(self, outputs: Array, y: Array) -> Array:
         """Return the derivative by each output, for float64 NumPy arrays."""
         if self.name != "logistic":  # each output has a term of its own
-            return (self._terms(outputs + _STEP, y) - self._terms(outputs - _STEP, y)) / (2 * _STEP)
+            return (self.terms(outputs + _STEP, y) - self.terms(outputs - _STEP, y)) / (2 * _STEP)
         if outputs.shape[1] == 1:
             return (1 + np.tanh(outputs / 2)) / 2 - _truth(outputs, y)
         raised = np.exp(outputs - outputs.max(axis=1, keepdims=True))

@@ -51,6 +51,10 @@ class Model(BaseEstimator):
         """Return the loss that the model minimises, on standardised targets."""
         return SQUARED if problem.task == "regression" else LOGISTIC
 
+    def asked_loss(self, problem: Problem) -> Loss:
+        """Return the loss that a fitted regressor minimised, as a function of the problem's own targets."""
+        return SQUARED
+
     @property
     def has_usual_loss(self) -> bool:
         """Whether the model estimates a mean or a probability."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from heplearn.arrays import Array
 from heplearn.learn.objectives import Loss, Objective
 from heplearn.models.base import Model
 from heplearn.models.options import AUTO, Auto, Positive, settled
@@ -34,10 +35,20 @@ class RegressionLoss(Model):
             return _InTargetUnits(self.loss, *(tuple(array.tolist()) for array in self._target_scale))
         if self.loss != "huber":
             return Objective(self.loss, (self.quantile,))
-        y, spread = problem.train.sample().y, self._target_scale[1]
+        return Objective("huber", tuple(self._huber_widths(problem).tolist()))
+
+    def _huber_widths(self, standardised: Problem) -> Array:
+        y, spread = standardised.train.sample().y, self._target_scale[1]
         typical = np.median(np.abs(y - np.median(y, axis=0)), axis=0)
-        widths = settled(self.huber_width, np.where(typical > 0, typical / 2, 0.3) * spread) / spread
-        return Objective("huber", tuple(widths.tolist()))
+        return settled(self.huber_width, np.where(typical > 0, typical / 2, 0.3) * spread) / spread
+
+    def asked_loss(self, problem: Problem) -> Loss:
+        if not isinstance(self.loss, str):
+            return self.loss
+        if self.loss != "huber":
+            return self.objective(problem)
+        widths = self._huber_widths(problem.with_targets(*self._target_scale))
+        return Objective("huber", tuple((widths * self._target_scale[1]).tolist()))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from heplearn.arrays import Array
+from heplearn.learn.objectives import SQUARED, Objective
 from heplearn.models.problem import Problem
 from heplearn.models.scaling import missing_flags, robust_centre_and_scale
 from heplearn.program import Program, concat, inputs
@@ -21,6 +22,18 @@ def weight_argument(estimator: Any) -> str | None:
         inner = weight_argument(last)
         return inner and f"{name}__{inner}"
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def asked_loss(estimator: Any) -> Objective:
+    """Return the loss that a regressor's options ask for, as scikit-learn, LightGBM and XGBoost spell them."""
+    while isinstance(estimator, Pipeline):
+        estimator = estimator.steps[-1][1]
+    options = estimator.get_params(deep=False)
+    name = str(options.get("loss") or options.get("objective") or options.get("criterion") or "")
+    if "quantile" in name or (not name and "quantile" in options):
+        level = next((options[key] for key in ("quantile", "quantile_alpha", "alpha") if options.get(key)), 0.9)
+        return Objective("quantile", (float(level),))
+    return Objective("absolute") if "absolute" in name or name in ("l1", "mae", "regression_l1") else SQUARED
 
 
 class Outside:

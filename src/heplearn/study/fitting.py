@@ -18,10 +18,11 @@ from heplearn.events.splits import TRAIN, Fold, stratified_parts
 from heplearn.learn.objectives import Objective
 from heplearn.models.base import Model
 from heplearn.models.blend import Blend
+from heplearn.models.criterion import Criterion
 from heplearn.models.decorrelation import decorrelated, overlap_factors
 from heplearn.models.encoding import Encoding
 from heplearn.models.network import Network, fits_at_once
-from heplearn.models.outside import Outside
+from heplearn.models.outside import Outside, asked_loss
 from heplearn.models.problem import Curve, Part, Problem, Stream
 from heplearn.models.structured import Structured, outputs_for
 from heplearn.models.trained_net import TrainedNet
@@ -65,9 +66,10 @@ class Learnt:
 
 @dataclass(frozen=True, kw_only=True)
 class Fit(Learnt):
-    """One model on one fold. Only some training events are scored if they are many."""
+    """One model on one fold. Only some training events are scored if they are many. A regressor has a `criterion`."""
 
     seconds: float
+    criterion: Criterion | None = None
     train: Scored
     validation: Scored
     test: Scored
@@ -217,7 +219,11 @@ class Fitter:
         if not all(np.isfinite(one.scores).all() for one in scored):
             raise InputError(f"model {name!r} gave scores that are not finite. Check its options.")
         return_free_memory()
-        return Fit(**vars(learnt), seconds=seconds, train=train, validation=validation, test=test)
+        criterion = None
+        if problem.task == "regression":
+            loss = learnt.model.asked_loss(problem) if learnt.model else asked_loss(plan.estimator)
+            criterion = Criterion.of(loss, problem.train, self._config.log_target)
+        return Fit(**vars(learnt), seconds=seconds, criterion=criterion, train=train, validation=validation, test=test)
 
     def _learn(self, plan: Plan, k: int, problem: Problem, members: Sequence[Fit] = ()) -> Learnt:
         model, tuned = plan.estimator.seeded_copy(self._seed(k)), None
