@@ -12,6 +12,15 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
+def _after_fork() -> None:
+    """OpenMP would wait for ever for the parent's threads, which a forked child lacks. One thread needs none."""
+    if "lightgbm" in sys.modules or "sklearn" in sys.modules:
+        set_threads(1)
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
 def cores() -> int:
     """Return the cores in the CPU affinity, or fewer if OMP_NUM_THREADS says so, as batch systems make it."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -36,6 +45,20 @@ def restrain_jax() -> None:
     """JAX reads these when it starts. By itself it would take most of a GPU's memory."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("PJRT_NPROC", str(cores()))
+
+
+@cache
+def _jax_process() -> int:
+    return os.getpid()
+
+
+def claim_jax() -> None:
+    """Call this before running JAX, which hangs in the forked child of a process that has run it."""
+    if _jax_process() != os.getpid():
+        raise InputError(
+            "this process was forked from one that had already run JAX, which cannot work after a fork. "
+            'Start the workers with spawn, as in multiprocessing.get_context("spawn").Pool().'
+        )
 
 
 def memory_limit(groups: Path = Path("/proc/self/cgroup"), root: Path = _CGROUPS) -> int:
