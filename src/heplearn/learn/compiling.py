@@ -10,6 +10,7 @@ import equinox as eqx
 import jax
 
 from heplearn.nets.hardware import on_gpu
+from heplearn.resources import claim_jax
 
 # For the many small products of a training step, full-width vectors and Eigen's kernels are fastest.
 _CPU_OPTIONS: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
@@ -40,6 +41,7 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def call(*args: Any) -> Any:
+        claim_jax()
         return jitted()(*args)
 
     return call

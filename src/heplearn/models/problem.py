@@ -1,7 +1,7 @@
 """What a model learns from: events, targets and positive weights of mean 1."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -78,6 +78,8 @@ class Problem:
     A model tells `watch` its progress, from 0 to about 1, and its validation loss. It may raise to stop.
     Networks for images and graphs learn from `data`; the parts' rows then number its events, nodes or edges.
     With a `stream` of all training events, `train` is a sample of them. `folds` are being fitted side by side.
+    If rows share events, `units` numbers the event of each row of the table. `outliers` are rows whose weights were
+    lowered.
     """
 
     task: Task
@@ -89,6 +91,8 @@ class Problem:
     stream: Stream | None = None
     checkpoints: Checkpoint | None = None
     folds: int = 1
+    units: Array | None = None
+    outliers: Array = field(default_factory=lambda: np.empty(0, int))
 
     @property
     def events(self) -> int:
