@@ -1,5 +1,7 @@
 """Figures for classifiers, other than those of the ROC curve."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,16 +12,18 @@ from heplearn.metrics.weighted import (
     Estimate,
     checked,
     effective_size,
-    histogram,
-    quadrature,
+    statistical_error,
     weighted_mean,
+    weighted_share,
 )
 
 
-def accuracy(y: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
+def accuracy(
+    y: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None, units: ArrayLike | None = None
+) -> Estimate:
     if np.shape(y) != np.shape(predicted):
         raise ValueError(f"Labels of shape {np.shape(y)} do not match predictions of {np.shape(predicted)}.")
-    return weighted_mean(np.asarray(y) == np.asarray(predicted), weights)
+    return weighted_share(np.asarray(y) == np.asarray(predicted), weights, units)
 
 
 def confusion_matrix(y: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None, *, classes: int) -> Array:
@@ -28,9 +32,11 @@ def confusion_matrix(y: ArrayLike, predicted: ArrayLike, weights: ArrayLike | No
     return np.bincount(cells.astype(np.int64), weights, classes**2).reshape(classes, classes)
 
 
-def log_loss(y: ArrayLike, probability: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
+def log_loss(
+    y: ArrayLike, probability: ArrayLike, weights: ArrayLike | None = None, units: ArrayLike | None = None
+) -> Estimate:
     """`probability` is that of signal, or has a column for each class."""
-    return weighted_mean(-np.log(own_probability(y, probability)), weights)
+    return weighted_mean(-np.log(own_probability(y, probability)), weights, units)
 
 
 def own_probability(y: ArrayLike, probability: ArrayLike) -> Array:
@@ -39,39 +45,49 @@ def own_probability(y: ArrayLike, probability: ArrayLike) -> Array:
     return np.maximum(own, 1e-15)
 
 
-def separation(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None, *, bins: int = 40) -> Estimate:
+def separation(
+    y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None, *, bins: int = 40, units: ArrayLike | None = None
+) -> Estimate:
     """Return ½ Σ (s − b)² / (s + b) over equal bins of the two unit-area score distributions.
 
-    It is 0 for equal distributions and 1 for disjoint ones. A negative bin counts as empty.
+    It is 0 for equal distributions and 1 for disjoint ones. A negative bin counts as empty. Noise in the bins
+    only ever raises it, and the error includes that bias.
     """
     score, weights = checked(score, weights)
     is_signal = signal_mask(y, score)
     if min(weights[is_signal].sum(), weights[~is_signal].sum()) <= 0:
         return UNDEFINED
     edges = np.linspace(score[weights != 0].min(), score[weights != 0].max(), bins + 1)
-    shapes, errors = [], []
+    place, shapes, variances = np.searchsorted(edges[1:-1], score, side="right"), [], []
+    shares = weights / np.where(is_signal, weights[is_signal].sum(), weights[~is_signal].sum())
     for chosen in (is_signal, ~is_signal):
-        sums, squares = histogram(score[chosen], weights[chosen], edges)
-        sums = np.maximum(sums, 0)
+        sums = np.maximum(np.bincount(place[chosen], shares[chosen], bins), 0)
         shapes.append(sums / sums.sum())
-        errors.append(np.sqrt(squares) / sums.sum())
+        variances.append(np.bincount(place[chosen], shares[chosen] ** 2, bins))
     s, b = shapes
     contrast = np.divide(s - b, s + b, out=np.zeros(bins), where=s + b > 0)
-    slopes = (contrast - contrast**2 / 2, -contrast - contrast**2 / 2)
-    pulls = [(slope - slope @ shape) * error for slope, shape, error in zip(slopes, shapes, errors, strict=True)]
-    return Estimate(float(contrast @ (s - b) / 2), quadrature(np.array(pulls)))
+    slopes = np.array([-contrast - contrast**2 / 2, contrast - contrast**2 / 2])
+    slopes -= np.sum(slopes * [b, s], axis=1, keepdims=True)
+    error = statistical_error(shares * slopes[is_signal.astype(np.int8), place], units)
+    noise = variances[0] * (1 - contrast) ** 2 + variances[1] * (1 + contrast) ** 2
+    bias = np.minimum(np.divide(noise, s + b, out=np.zeros(bins), where=s + b > 0), s + b).sum()
+    return Estimate(float(contrast @ (s - b) / 2), math.hypot(error, bias))
 
 
 def calibration_curve(
-    y: ArrayLike, probability: ArrayLike, weights: ArrayLike | None = None, *, bins: int = 10
+    y: ArrayLike,
+    probability: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    bins: int = 10,
+    units: ArrayLike | None = None,
 ) -> tuple[Array, Array, Array]:
     """Return, for equal bins of the probability with enough events: its mean, the share of signal, and its error."""
     p, weights = checked(probability, weights)
-    is_signal, place = signal_mask(y, p), np.minimum((p * bins).astype(int), bins - 1)
-    rows = [
-        (weighted_mean(p[inside], weights[inside]).value, *weighted_mean(is_signal[inside], weights[inside]))
-        for inside in (place == k for k in range(bins))
-        if effective_size(weights[inside]) >= 5
-    ]
+    is_signal, place, rows = signal_mask(y, p), np.minimum((p * bins).astype(int), bins - 1), []
+    for inside in (place == k for k in range(bins)):
+        w, events = weights[inside], None if units is None else np.asarray(units)[inside]
+        if effective_size(w, events) >= 5:
+            rows.append((weighted_mean(p[inside], w).value, *weighted_share(is_signal[inside], w, events)))
     mean, share, error = np.reshape(rows, (-1, 3)).T
     return mean, share, error

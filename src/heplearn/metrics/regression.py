@@ -24,15 +24,29 @@ def _residuals(truth: ArrayLike, prediction: ArrayLike) -> Array:
     return np.asarray(prediction, np.float64) - np.asarray(truth, np.float64)
 
 
-def bias(truth: ArrayLike, prediction: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
-    return weighted_mean(_residuals(truth, prediction), weights)
+def bias(
+    truth: ArrayLike, prediction: ArrayLike, weights: ArrayLike | None = None, units: ArrayLike | None = None
+) -> Estimate:
+    return weighted_mean(_residuals(truth, prediction), weights, units)
 
 
-def rmse(truth: ArrayLike, prediction: ArrayLike, weights: ArrayLike | None = None) -> Estimate:
-    square, error = weighted_mean(_residuals(truth, prediction) ** 2, weights)
+def rmse(
+    truth: ArrayLike, prediction: ArrayLike, weights: ArrayLike | None = None, units: ArrayLike | None = None
+) -> Estimate:
+    square, error = weighted_mean(_residuals(truth, prediction) ** 2, weights, units)
     if not square >= 0:
         return UNDEFINED
     return Estimate(math.sqrt(square), error / (2 * math.sqrt(square)) if square else 0.0)
+
+
+def unexplained_and_pulls(truth: Array, prediction: Array, weights: Array) -> tuple[float, Array]:
+    """Return 1 − R², the mean squared residual as a share of the variance, and how far each event moves it."""
+    squares, total = _residuals(truth, prediction) ** 2, weights.sum()
+    spreads = (truth - weights @ truth / total) ** 2 if total > 0 else 0 * truth
+    if not (variance := weights @ spreads) > 0:
+        return math.nan, np.full(len(truth), np.nan)
+    share = float(weights @ squares / variance)
+    return share, weights * (squares - share * spreads) / variance
 
 
 @dataclass(frozen=True)
@@ -52,10 +66,16 @@ class Profile:
 
 
 def response_profile(
-    truth: ArrayLike, prediction: ArrayLike, weights: ArrayLike | None = None, *, bins: int = 10
+    truth: ArrayLike,
+    prediction: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    bins: int = 10,
+    units: ArrayLike | None = None,
 ) -> Profile:
     """Bins hold equal numbers of events. The response is a ratio if all true values are positive."""
     residuals, weights = checked(_residuals(truth, prediction), weights)
+    units = None if units is None else np.asarray(units)[weights != 0]
     truth, residuals, weights = (
         np.asarray(truth)[weights != 0],
         residuals[weights != 0],
@@ -69,9 +89,12 @@ def response_profile(
     for low, high in pairwise(edges):
         inside = (truth >= low) & ((truth < high) | (high == edges[-1]))
         values, w = response[inside], weights[inside]
-        shift = np.sqrt(levels * (1 - levels) / max(effective_size(w), 1))
-        (median, lower, upper), above, below = weighted_quantile(values, [levels, levels + shift, levels - shift], w)
-        errors = (above - below) / 2
+        size = effective_size(w, None if units is None else units[inside])
+        # Two errors wide, since the slope between a few events is itself noisy.
+        shift = np.sqrt(levels * (1 - levels) / max(size, 1))
+        ends = np.clip([levels + 2 * shift, levels - 2 * shift], 0, 1)
+        (median, lower, upper), above, below = weighted_quantile(values, [levels, *ends], w)
+        errors = (above - below) / (ends[0] - ends[1]) * shift
         centre = weighted_quantile(truth[inside], 0.5, w)
         rows.append((centre, median, errors[0], (upper - lower) / 2, math.hypot(*errors[1:]) / 2))
     return Profile(is_ratio, edges, *np.array(rows).T)

@@ -1,13 +1,19 @@
 """The ROC curve and the figures read from it. Tied scores pass or fail a cut together."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from heplearn.arrays import Array
-from heplearn.metrics.weighted import UNDEFINED, Estimate, checked, quadrature
+from heplearn.metrics.unseen import UNSEEN_EVENTS, typical_weights, unseen_weights, with_unseen
+from heplearn.metrics.weighted import UNDEFINED, Estimate, by_event, checked, effective_size, quadrature
+
+FEWEST_PASSING = 3.0
+"""A point of the curve that fewer effective background events pass cannot be measured."""
 
 
 def signal_mask(y: ArrayLike, score: Array) -> Array:
@@ -19,11 +25,64 @@ def signal_mask(y: ArrayLike, score: Array) -> Array:
     return np.asarray(y == 1)
 
 
+class _Rows(NamedTuple):
+    """Each row's point on the curve, class, weight and event."""
+
+    point: Array
+    is_signal: Array
+    weights: Array
+    units: Array | None = None
+
+
+@dataclass(frozen=True)
+class Passing:
+    """Σw and Σw² of one class above each cut, starting with none."""
+
+    sums: Array
+    squares: Array
+
+    @cached_property
+    def unseen(self) -> Array:
+        steps = np.diff(self.sums)
+        return np.append(0, unseen_weights(steps, typical_weights(steps, np.diff(self.squares))))
+
+    @cached_property
+    def reached(self) -> Array:
+        """Negative weights let the curve turn back, so it is read where it first gets to an efficiency."""
+        return np.maximum.accumulate(self.sums / self.sums[-1])
+
+    def place_of(self, efficiency: float) -> float:
+        """Return where the curve reaches an efficiency, counted in points."""
+        i = int(np.clip(np.searchsorted(self.reached, efficiency, side="right"), 1, len(self.sums) - 1))
+        before, after = self.sums[i - 1 : i + 1] / self.sums[-1]
+        return i - 1 + (float(np.clip((efficiency - before) / (after - before), 0, 1)) if after > before else 1.0)
+
+    def efficiency(self, place: float) -> float:
+        return _at(self.sums, place) / self.sums[-1]
+
+    def is_measurable(self, place: float) -> bool:
+        passing, variance = _at(self.sums, place), with_unseen(_at(self.squares, place), _at(self.unseen, place))
+        return bool(passing > 0 and passing**2 >= (1 - 1e-9) * FEWEST_PASSING * variance)
+
+    def variance(self, place: float, pulls: Array | None) -> float:
+        """Of the efficiency. `pulls` are those of whole events, if rows share them."""
+        share, total, squares = self.efficiency(place), self.sums[-1], _at(self.squares, place)
+        seen = squares * (1 - share) ** 2 + (self.squares[-1] - squares) * share**2 if pulls is None else pulls @ pulls
+        failing = typical_weights(self.sums[-1:], self.squares[-1:])[0]
+        unseen = (_at(self.unseen, place) * (1 - share)) ** 2 + (failing * share) ** 2
+        return float(seen + UNSEEN_EVENTS * unseen) / total**2
+
+
+def _at(values: Array, place: float) -> float:
+    i = min(int(place), len(values) - 2)
+    return float(values[i] + (place - i) * (values[i + 1] - values[i]))
+
+
 @dataclass(frozen=True)
 class Roc:
     """What passes `score >= cut`, for each distinct score from the highest down.
 
-    The first point is an infinite cut, which nothing passes.
+    The first point is an infinite cut, which nothing passes. `rows` are kept only if some share an event.
     """
 
     cuts: Array
@@ -31,6 +90,12 @@ class Roc:
     background: Array
     signal_squares: Array
     background_squares: Array
+    rows: _Rows | None = None
+
+    @cached_property
+    def passing(self) -> tuple[Passing, Passing]:
+        """Of the background, and of the signal."""
+        return Passing(self.background, self.background_squares), Passing(self.signal, self.signal_squares)
 
     @property
     def is_defined(self) -> bool:
@@ -55,21 +120,42 @@ class Roc:
         return Estimate(area, math.sqrt(sum(np.diff(squares) @ (own - area) ** 2 for squares, own in sides)))
 
     def signal_efficiency(self, background: float) -> Estimate:
-        if not self.is_defined:
-            return UNDEFINED
-        return _read_off(self.background, self.background_squares, self.signal, self.signal_squares, background)
+        return self._read_off(background, fixed_side=0)
 
     def background_rejection(self, signal: float) -> Estimate:
+        """The error is the upward one, which is the larger."""
+        left, error = self._read_off(signal, fixed_side=1)
+        return Estimate(1 / left, 1 / (left - error) - 1 / left) if left > error else UNDEFINED
+
+    def _read_off(self, level: float, fixed_side: int) -> Estimate:
+        """Return one class's efficiency where the other's first exceeds `level`."""
+        if not 0 < level < 1:
+            raise ValueError(f"An efficiency must lie between 0 and 1, not {level}.")
         if not self.is_defined:
             return UNDEFINED
-        left, error = _read_off(self.signal, self.signal_squares, self.background, self.background_squares, signal)
-        return Estimate(1 / left, error / left**2) if left > 0 else UNDEFINED
+        fixed, read = self.passing[fixed_side], self.passing[1 - fixed_side]
+        place = fixed.place_of(level)
+        if not self.passing[0].is_measurable(place):
+            return UNDEFINED
+        fixed_pulls, read_pulls = (self._pulls(side, place) for side in (fixed_side, 1 - fixed_side))
+        value, shift = read.efficiency(place), math.sqrt(fixed.variance(place, fixed_pulls))
+        # Two errors wide, since the slope between a few events is itself noisy.
+        above, below = (read.efficiency(fixed.place_of(level + step * shift)) for step in (2, -2))
+        slope = (above - below) / (min(level + 2 * shift, 1) - max(level - 2 * shift, 0))
+        variance = read.variance(place, read_pulls) + (slope * shift) ** 2
+        if fixed_pulls is not None and read_pulls is not None:
+            variance -= 2 * slope * (fixed_pulls @ read_pulls) / (fixed.sums[-1] * read.sums[-1])
+        return Estimate(value, math.sqrt(max(variance, 0)))
+
+    def _pulls(self, side: int, place: float) -> Array | None:
+        if not (rows := self.rows):
+            return None
+        passes = np.clip(place + 1 - rows.point, 0, 1)
+        weights = rows.weights * (rows.is_signal == side)
+        return by_event(weights * (passes - self.passing[side].efficiency(place)), rows.units)
 
 
-def _ranked(
-    y: ArrayLike, score: ArrayLike, weights: ArrayLike | None, with_squares: bool = True
-) -> tuple[Roc, Array, Array, Array]:
-    """Return the curve, and for each event its point on it, whether it is signal, and its weight."""
+def _ranked(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None, with_squares: bool = True) -> tuple[Roc, _Rows]:
     score, weights = checked(score, weights)
     is_signal = signal_mask(y, score)
     order = np.argsort(score)[::-1]
@@ -87,11 +173,13 @@ def _ranked(
         return sums if len(cuts) == len(sums) else sums[ends]
 
     sums = [running(power, side) for power in ((1, 2) if with_squares else (1,)) for side in (True, False)]
-    return Roc(cuts, *(sums if with_squares else 2 * sums)), point, is_signal, weights
+    return Roc(cuts, sums[0], sums[1], sums[-2], sums[-1]), _Rows(point, is_signal, weights)
 
 
-def roc_curve(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None) -> Roc:
-    return _ranked(y, score, weights)[0]
+def roc_curve(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None, units: ArrayLike | None = None) -> Roc:
+    """Rows with the same value of `units` belong to one event, and count as one in the errors."""
+    roc, rows = _ranked(y, score, weights)
+    return roc if units is None else replace(roc, rows=rows._replace(units=np.asarray(units)))
 
 
 def auc_and_pulls(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None) -> tuple[float, Array]:
@@ -111,7 +199,7 @@ def auc_and_pulls(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = No
             one_area, one_pulls = auc_and_pulls(labels == k, column, weights)
             area, pulls = area + one_area, pulls + one_pulls
         return area / score.shape[1], pulls / score.shape[1]
-    roc, point, is_signal, weights = _ranked(y, score, weights, with_squares=False)
+    roc, (point, is_signal, weights, _) = _ranked(y, score, weights, with_squares=False)
     if not roc.is_defined:
         return math.nan, np.full(len(score), np.nan)
     # An event's share of the other class that it beats, or is beaten by, with ties counting half.
@@ -135,42 +223,46 @@ def auc(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None) -> flo
     return auc_and_pulls(y, score, weights)[0]
 
 
-def auc_error(y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None) -> float:
-    return quadrature(auc_and_pulls(y, score, weights)[1])
+def auc_error(
+    y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None, units: ArrayLike | None = None
+) -> float:
+    return auc_error_from(auc_and_pulls(y, score, weights)[1], np.asarray(y), checked(y, weights)[1], units)
+
+
+def auc_error_from(pulls: Array, y: Array, weights: Array, units: ArrayLike | None) -> float:
+    """Return DeLong's error, with two more events in each class, of the weight and the pull that dominate it.
+
+    A high AUC rests on the few events in the overlap of the classes, and the heavy ones among them may be absent
+    by chance. With many events this changes nothing.
+    """
+    variance, effective = quadrature(pulls, units) ** 2, []
+    for label in np.flatnonzero(np.bincount(labels := np.maximum(y, 0).astype(np.int16))):
+        rows = np.flatnonzero((labels == label) & (weights != 0))
+        events = None if units is None else np.asarray(units)[rows]
+        sizes, squares = by_event(np.abs(weights[rows]), events), by_event(pulls[rows], events) ** 2
+        sizes, squares = sizes[sizes > 0], squares[sizes > 0] / sizes[sizes > 0] ** 2
+        if sizes @ squares > 0:
+            variance += UNSEEN_EVENTS * (sizes @ sizes / sizes.sum()) ** 2 * (sizes @ squares**2) / (sizes @ squares)
+        effective.append(effective_size(sizes))
+    # Classes that happen not to overlap have no pulls, but a few more events might make them overlap.
+    least = 1 / (min(effective) * math.sqrt(max(effective))) if len(effective) == 2 and min(effective) else 0.0
+    return float(np.maximum(math.sqrt(variance), least))
 
 
 def signal_efficiency(
-    y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None, *, background: float
+    y: ArrayLike,
+    score: ArrayLike,
+    weights: ArrayLike | None = None,
+    *,
+    background: float,
+    units: ArrayLike | None = None,
 ) -> Estimate:
     """Return the share of signal kept by the cut that keeps the given share of background."""
-    return roc_curve(y, score, weights).signal_efficiency(background)
+    return roc_curve(y, score, weights, units).signal_efficiency(background)
 
 
 def background_rejection(
-    y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None, *, signal: float
+    y: ArrayLike, score: ArrayLike, weights: ArrayLike | None = None, *, signal: float, units: ArrayLike | None = None
 ) -> Estimate:
     """Return 1 / (background efficiency) at the cut that keeps the given share of signal."""
-    return roc_curve(y, score, weights).background_rejection(signal)
-
-
-def _read_off(fixed: Array, fixed_squares: Array, read: Array, read_squares: Array, level: float) -> Estimate:
-    """Return one class's efficiency where the other's first exceeds `level`."""
-    if not 0 < level < 1:
-        raise ValueError(f"An efficiency must lie between 0 and 1, not {level}.")
-    # Negative weights let the curve turn back, so it is read where it first gets there.
-    reached = np.maximum.accumulate(fixed / fixed[-1])
-
-    def at(values: Array, target: float) -> float:
-        i = int(np.clip(np.searchsorted(reached, target, side="right"), 1, len(reached) - 1))
-        before, after = fixed[i - 1 : i + 1] / fixed[-1]
-        step = np.clip((target - before) / (after - before), 0, 1) if after > before else 1.0
-        return float((values[i - 1] + step * (values[i] - values[i - 1])) / values[-1])
-
-    def error(efficiency: float, sums: Array, squares: Array) -> float:
-        share = at(squares, level)
-        variance = squares[-1] * (share * (1 - efficiency) ** 2 + (1 - share) * efficiency**2)
-        return float(np.sqrt(variance) / sums[-1])
-
-    value, shift = at(read, level), error(level, fixed, fixed_squares)
-    from_cut = (at(read, level + shift) - at(read, level - shift)) / 2
-    return Estimate(value, math.hypot(error(value, read, read_squares), from_cut))
+    return roc_curve(y, score, weights, units).background_rejection(signal)

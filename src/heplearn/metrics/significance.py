@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from heplearn.arrays import Array
-from heplearn.metrics.roc import roc_curve
+from heplearn.metrics.roc import Passing, Roc, roc_curve
+from heplearn.metrics.unseen import with_unseen
 from heplearn.metrics.weighted import Estimate
 
 _BLOCK = 1 << 15
@@ -39,9 +40,10 @@ def significance_estimate(s: Estimate, b: Estimate, uncertainty: float = 0.0) ->
     def z(signal: float, background: float) -> float:
         return float(asimov_significance(signal, background, uncertainty * background))
 
-    value, step = z(s.value, b.value), 1e-3
-    shifts = z(s.value + step * s.error, b.value) - value, z(s.value, b.value + step * b.error) - value
-    return Estimate(value, math.hypot(*shifts) / step)
+    # A whole error downwards in the background, where the significance changes most; but never half of it or more.
+    value, step = z(s.value, b.value), min(0.5 * b.value / b.error, 1) if min(b) > 0 else 1
+    from_background = (z(s.value, b.value - step * b.error) - value) / step
+    return Estimate(value, math.hypot(z(s.value + s.error, b.value) - value, from_background))
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class CutScan:
     background: Array
     significance: Array
     allowed: Array
+    background_variance: Array
 
 
 def cut_scan(
@@ -62,14 +65,30 @@ def cut_scan(
     *,
     uncertainty: float = 0.0,
     min_background: float = 10.0,
+    units: ArrayLike | None = None,
 ) -> CutScan:
     """Scan all cuts. `min_background` is a floor on the effective number of background events."""
-    roc = roc_curve(y, score, weights)
-    s, b = roc.signal[1:], roc.background[1:]
-    allowed = (b > 0) & (b**2 >= (1 - 1e-9) * min_background * roc.background_squares[1:])
+    roc = roc_curve(y, score, weights, units)
+    background = Passing(roc.background, _background_squares(roc))
+    s, b, variance = roc.signal[1:], roc.background[1:], with_unseen(background.squares, background.unseen)[1:]
+    allowed = (b > 0) & (b**2 >= (1 - 1e-9) * min_background * variance)
     blocks = [slice(start, start + _BLOCK) for start in range(0, len(s) + 1, _BLOCK)]  # to bound its temporaries
     z = np.concatenate([asimov_significance(s[block], b[block], uncertainty * b[block]) for block in blocks])
-    return CutScan(roc.cuts[1:], s, b, z, allowed)
+    return CutScan(roc.cuts[1:], s, b, z, allowed, variance)
+
+
+def _background_squares(roc: Roc) -> Array:
+    """Return the sum over events of the square of their weight above each cut."""
+    if not roc.rows or roc.rows.units is None:
+        return roc.background_squares
+    point, weights, units = (
+        values[~roc.rows.is_signal] for values in (roc.rows.point, roc.rows.weights, roc.rows.units)
+    )
+    order = np.lexsort([point, units])
+    point, weights, units = point[order], weights[order], units[order]
+    before = np.cumsum(weights) - weights
+    before -= before[np.searchsorted(units, units)]
+    return np.cumsum(np.bincount(point, weights * (2 * before + weights), len(roc.cuts)))
 
 
 def best_cut(scan: CutScan) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from heplearn.arrays import Array
+from heplearn.metrics.unseen import UNSEEN_EVENTS
 
 
 class Estimate(NamedTuple):
@@ -69,7 +70,34 @@ def weighted_mean(values: ArrayLike, weights: ArrayLike | None = None, units: Ar
     if (total := weights.sum()) <= 0:
         return UNDEFINED
     mean = np.sum(weights * values) / total
-    return Estimate(float(mean), quadrature(weights * (values - mean) / total, units))
+    return Estimate(float(mean), statistical_error(weights * (values - mean) / total, units))
+
+
+def weighted_share(is_counted: ArrayLike, weights: ArrayLike | None = None, units: ArrayLike | None = None) -> Estimate:
+    """Return the share of the weight that is counted. Its error does not vanish where that is all or none."""
+    is_counted, weights = checked(is_counted, weights)
+    share, error = weighted_mean(is_counted, weights, units)
+    if math.isnan(share):
+        return UNDEFINED
+    sizes = by_event(np.abs(weights), units)
+    one_event = np.sum(sizes**2) / sizes.sum() / weights.sum()
+    return Estimate(share, max(error, math.sqrt(UNSEEN_EVENTS) * one_event * abs(1 - 2 * min(max(share, 0), 1))))
+
+
+def statistical_error(pulls: Array, units: ArrayLike | None = None) -> float:
+    """Return the error of a figure, given how far each row moves it.
+
+    Where few events dominate it, their sum in quadrature is too small just when the figure is furthest off. So two
+    more such events are added, as Agresti and Coull do for a binomial. With many events that changes nothing.
+    """
+    squares = np.square(by_event(pulls, units))
+    total = squares.sum()
+    return float(np.sqrt(total + UNSEEN_EVENTS * (squares @ (squares / total)))) if total else 0.0
+
+
+def design_effect(weights: Array, units: Array | None) -> float:
+    """Return how many times larger than Σw² the variance of Σw is, for rows that share events."""
+    return 1.0 if units is None or not weights.any() else (quadrature(weights, units) / quadrature(weights)) ** 2
 
 
 def quadrature(terms: Array, units: ArrayLike | None = None) -> float:
@@ -91,4 +119,5 @@ def weighted_quantile(values: ArrayLike, levels: ArrayLike, weights: ArrayLike |
 def histogram(values: Array, weights: Array, edges: Array) -> tuple[Array, Array]:
     """Return the sums of weights and of their squares. The outer bins take under- and overflow."""
     bins = np.searchsorted(edges[1:-1], values, side="right")
-    return np.bincount(bins, weights, len(edges) - 1), np.bincount(bins, np.square(weights), len(edges) - 1)
+    sums, squares = (np.bincount(bins, terms, len(edges) - 1) for terms in (weights, np.square(weights)))
+    return sums.astype(np.float64), squares.astype(np.float64)  # with no events, NumPy gives integers
