@@ -215,10 +215,7 @@ def test_every_sample_root_file_is_read_or_refused(data):
                 problems |= {name: s.problem for name, s in summarise(source, 3000).items() if s.problem}
         except hl.InputError as error:
             problems[path.name] = str(error).rpartition(": ")[2]
-    assert problems == {
-        "uproot-histograms.root": "holds no tree, so there are no events to read.",
-        "StlVecStr": "it holds lists of text",
-    }
+    assert problems == {"uproot-histograms.root": "holds no tree, so there are no events to read."}
 
 
 def test_sample_root_files_hold_what_they_should(data):

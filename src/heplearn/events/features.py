@@ -10,6 +10,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.expression import Expression
+from heplearn.events.expression.sentinels import kept_apart
 from heplearn.events.formats.memory import open_memory
 from heplearn.events.inputs import Data, Feature, Layout
 from heplearn.events.objects import object_reader
@@ -55,12 +56,13 @@ class FeatureReader:
         self,
         features: Sequence[Feature],
         source: Source,
-        missing: Sequence[float],
+        missing: Sequence[float] = (),
         vocabularies: dict[str, Vocabulary] | None = None,
         layout: Layout | None = None,
     ) -> None:
         """In training, pass `vocabularies` to collect the categories; otherwise they are fixed."""
-        self._features, self._missing, self._learning = features, missing, vocabularies is not None
+        source.missing = missing or source.missing
+        self._features, self._missing, self._learning = features, source.missing, vocabularies is not None
         self._vocabularies = (
             vocabularies
             if vocabularies is not None
@@ -69,7 +71,7 @@ class FeatureReader:
             }
         )
         self._own = {i: Expression(f.expression, source, "feature") for i, f in enumerate(features) if not f.is_summary}
-        self.objects = object_reader(layout, source, list(missing)) if layout else None
+        self.objects = object_reader(layout, source) if layout else None
         self.expressions = [*self._own.values(), *(self.objects.expressions if self.objects else ())]
         self.chunk_size = self.objects.chunk_size if self.objects else None
 
@@ -78,6 +80,8 @@ class FeatureReader:
         for i, expression in self._own.items():
             with np.errstate(over="ignore"):  # too large for float32 is infinite, and so missing
                 columns[i] = values = self._values(self._features[i].name, expression, chunk)
+            if self._missing and values.dtype != np.float32 and not expression.is_computed:
+                columns[i] = kept_apart(columns[i], values, self._features[i].sentinels(self._missing))
             if self._learning and values.dtype.itemsize >= 4 and values.dtype != np.float32:
                 _refuse_lost_digits(expression, values, columns[i])
         objects = self.objects.read(chunk) if self.objects else None
@@ -86,7 +90,7 @@ class FeatureReader:
         return Data(np.ascontiguousarray(columns.T), objects)
 
     def _values(self, name: str, expression: Expression, chunk: Chunk) -> Array:
-        values = expression.scalars(chunk, self._missing)
+        values = expression.scalars(chunk)
         if not len(values):
             return np.empty(0)
         if self._learning and name not in self._vocabularies:
@@ -100,6 +104,11 @@ class FeatureReader:
                 kinds = ("text", "numbers") if is_text(values) else ("numbers", "text")
                 raise InputError("it holds {} here, but {} in the training files.".format(*kinds))
         return values
+
+
+def feature_of(name: str, text: str, source: Source) -> Feature:
+    is_computed = Expression(text, source, "feature").is_computed
+    return Feature(name, text, is_column=bool(source.find(text)), is_computed=is_computed)
 
 
 def settle_categories(features: Sequence[Feature], vocabularies: dict[str, Vocabulary], x: Array) -> dict[int, Array]:

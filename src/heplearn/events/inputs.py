@@ -18,7 +18,8 @@ Objects = Images | Graphs
 class Feature:
     """An input. Text is fed to models as its position in `categories`. `is_column` if it is no formula.
 
-    A summary has no expression: it is computed from the event's image or particles.
+    A summary has no expression: it is computed from the event's image or particles. A feature that `is_computed`
+    is NaN where it is missing, so its values are never taken for sentinels.
     """
 
     name: str
@@ -26,10 +27,14 @@ class Feature:
     categories: list[str] | None = None
     is_column: bool = False
     is_summary: bool = False
+    is_computed: bool = False
+
+    def sentinels(self, declared: Sequence[float]) -> Sequence[float]:
+        """Return the values that mean "missing" in this feature. The code of a category never does."""
+        return () if self.categories or self.is_computed else declared
 
     def is_gap(self, values: Array, sentinels: Sequence[float]) -> Array:
-        """Mark missing values. The code of a category is never a sentinel."""
-        return is_missing(values, () if self.categories else sentinels)
+        return is_missing(values, self.sentinels(sentinels))
 
     def decoded(self, values: Array) -> Array:
         """Return categories as their text."""
@@ -53,5 +58,6 @@ class Data:
 
 
 def is_missing(values: Array, sentinels: Sequence[float]) -> Array:
-    """Mark NaN, infinities and declared sentinels."""
-    return np.asarray(~np.isfinite(values) | np.isin(values.astype(np.float32), np.array(sentinels, np.float32)))
+    """Mark NaN, infinities and declared sentinels, also in values that were float32 before."""
+    with np.errstate(over="ignore"):
+        return np.asarray(~np.isfinite(values) | np.isin(values, [*sentinels, *np.array(sentinels, np.float32)]))

@@ -4,6 +4,7 @@ A layout is the config's `image` or `particles` section, settled and as plain da
 """
 
 from dataclasses import fields
+from itertools import product
 from typing import Any
 
 import awkward as ak
@@ -15,7 +16,8 @@ from heplearn.events.expression import Expression, lists, operations
 from heplearn.events.graphs import Graphs
 from heplearn.events.images import Images, compact
 from heplearn.events.inputs import Layout, Objects
-from heplearn.events.source import Chunk, Source, is_jagged
+from heplearn.events.per_object import have_same_lengths
+from heplearn.events.source import Chunk, Source, as_values, is_jagged, is_text
 
 MOST_PARTICLES = 5000
 _CHUNK_PIXELS = 1 << 22
@@ -26,26 +28,28 @@ def summary_names(layout: Layout) -> list[str]:
     return Graphs.summary_names(list(layout["features"])) if "neighbours" in layout else Images.summary_names()
 
 
-def object_reader(layout: Layout, source: Source, missing: list[float]) -> "ImageReader | GraphReader":
-    return GraphReader(layout, source, missing) if "neighbours" in layout else ImageReader(layout, source)
+def object_reader(layout: Layout, source: Source) -> "ImageReader | GraphReader":
+    return GraphReader(layout, source) if "neighbours" in layout else ImageReader(layout, source)
 
 
 def flat_lists(
-    expression: Expression, chunk: Chunk, counts: Array | None = None, missing: Any = ()
+    expression: Expression, chunk: Chunk, counts: Array | None = None, as_text: bool = False
 ) -> tuple[Array, Array]:
     """Return the elements of all events' lists, and their lengths. With `counts`, an event's own value is repeated."""
-    values = expression.values(chunk, missing)
+    values = expression.unaware(chunk) if expression.role == "edge" else expression.values(chunk)
     with expression.blamed():
         if not is_jagged(values):
             if counts is None:
                 raise InputError("it has one value an event, where a list is needed.")
+            if is_text(values) and not as_text:
+                raise InputError("it holds text, where numbers are needed.")
             return np.repeat(values, counts), counts
         if values.ndim > 2:
             raise InputError("it has lists of lists. Take one value of each inner list, as in x[:, 0].")
         own = ak.to_numpy(ak.num(values))
         if counts is not None and not np.array_equal(own, counts):
             raise InputError("its lists differ in length from those of the other columns.")
-        if (flat := ak.to_numpy(ak.flatten(values))).dtype.kind == "U":
+        if is_text(flat := as_values(ak.flatten(values))) and not as_text:
             raise InputError("it has lists of text, where numbers are needed.")
     return flat, own
 
@@ -130,20 +134,24 @@ class ImageReader:
 
 
 def _refuse_gaps(expression: Expression, chunk: Chunk, values: Array, counts: Array) -> None:
-    if not (present := np.isfinite(values)).all():
+    if not (present := values != "" if is_text(values) else np.isfinite(values)).all():
         with expression.blamed():
             entry = np.repeat(chunk.entries, counts)[present.argmin()]
-            raise InputError(f"entry {entry} has a value that is not finite. Mend it, or remove it with a mask.")
+            raise InputError(
+                f"entry {entry} has a value that is missing or not finite. Mend it, or remove it with a mask."
+            )
 
 
 class GraphReader:
     chunk_size = _CHUNK_GRAPHS
 
-    def __init__(self, layout: Layout, source: Source, missing: list[float]) -> None:
+    def __init__(self, layout: Layout, source: Source) -> None:
         def bind(texts: Any, role: str) -> list[Expression]:
-            return [Expression(text, source, role) for text in texts if text]
+            return [self.bind(text, role) for text in texts if text]
 
-        edges, self._layout, self._missing = layout.get("edges", {}), layout, missing
+        edges, self._layout, self._source = layout.get("edges", {}), layout, source
+        first = Expression(next(iter(layout["features"].values())), source, "particle feature")
+        self._lists = [name for name in first.columns if source.columns[name].depth]
         self._features, self._coordinates = (
             bind(layout["features"].values(), "particle feature"),
             bind(layout["coordinates"], "coordinate"),
@@ -154,6 +162,16 @@ class GraphReader:
         )
         self._mask = bind([layout.get("mask")], "mask")
         self.expressions = [*self._features, *self._coordinates, *self._ends, *self._edge_features, *self._mask]
+        for end in self._ends:
+            end.pointers += product(end.columns, self._lists)
+
+    def bind(self, text: str, role: str) -> Expression:
+        return Expression(text, self._source, role, self._is_of_particles)
+
+    def _is_of_particles(self, name: str) -> bool:
+        """In one array of particles × values, a number in brackets picks a particle."""
+        plain = [other for other in self._lists if self._source.columns[other].depth == 1]
+        return bool(plain) and have_same_lengths(self._source, name, plain[0])
 
     def _kept(self, chunk: Chunk) -> tuple[Array, Array]:
         """Return the lengths of the lists in the file, and which of their elements are particles."""
@@ -165,10 +183,12 @@ class GraphReader:
     def _columns(self, expressions: list[Expression], chunk: Chunk, counts: Array) -> Array:
         table = np.empty((counts.sum(), len(expressions)), np.float32)
         for column, expression in zip(table.T, expressions, strict=True):
-            values = flat_lists(expression, chunk, counts, self._missing)[0]
+            values = flat_lists(expression, chunk, counts)[0]
             with expression.blamed(), np.errstate(over="ignore"):
                 column[:] = lists.elementwise(operations.as_float, values)
-        return np.where(np.isin(table, np.array(self._missing, np.float32)), np.nan, table)
+            if self._source.missing and not expression.is_computed:  # as written out in Alt$(x, -999)
+                column[np.isin(values, self._source.missing)] = np.nan
+        return table
 
     def read(self, chunk: Chunk) -> Graphs:
         lengths, kept = self._kept(chunk)
@@ -213,24 +233,26 @@ class GraphReader:
         For edges to neighbours it is given for particles, and an edge is true if its ends share a value from 0 up.
         """
         lengths, kept = self._kept(chunk)
-        is_own = level == "edge" and bool(self._ends)
+        is_own, as_text = level == "edge" and bool(self._ends), expression.role == "label"
         values = (
-            flat_lists(expression, chunk, graphs.edge_counts)[0]
+            flat_lists(expression, chunk, graphs.edge_counts, as_text)[0]
             if is_own
-            else flat_lists(expression, chunk, lengths)[0][kept]
+            else flat_lists(expression, chunk, lengths, as_text)[0][kept]
         )
+        if level == "edge" and not is_own:  # a particle that belongs to nothing is on no true edge
+            senders, receivers = values[graphs.ends.T]
+            return (senders == receivers) & (senders != "" if is_text(values) else senders >= 0)
         _refuse_gaps(expression, chunk, values, graphs.edge_counts if is_own else graphs.node_counts)
-        if level == "node" or is_own:
-            return values
-        senders, receivers = values[graphs.ends.T]
-        return (senders == receivers) & (senders >= 0)
+        return values
 
     def as_lists(self, chunk: Chunk, graphs: Graphs, level: str, columns: dict[str, Array]) -> dict[str, Any]:
         """Return node scores lined up with the file's own lists, or edge scores with the places of their ends."""
         lengths, kept = self._kept(chunk)
         if level == "edge":
             places = (np.arange(len(kept)) - np.repeat(starts_of(lengths), lengths))[kept].astype(np.int32)
-            columns = dict(zip(("sender", "receiver"), places[graphs.ends.T], strict=True)) | columns
+            columns = (
+                dict(zip(("sender", "receiver"), np.ascontiguousarray(places[graphs.ends.T]), strict=True)) | columns
+            )
             return {name: ak.unflatten(values, graphs.edge_counts) for name, values in columns.items()}
         spread = np.full((len(columns), len(kept)), np.nan)
         spread[:, kept] = list(columns.values())

@@ -28,7 +28,7 @@ class ObjectChunk(Chunk):
 
     @property
     def events(self) -> Chunk:
-        return Chunk(self.event_entries, self.columns)
+        return Chunk(self.event_entries, self.columns, sentinels=self.sentinels)
 
     @property
     def places(self) -> Array:
@@ -54,12 +54,11 @@ class PerObject(Source):
 
     def __init__(self, events: Source, collection: str) -> None:
         super().__init__(events.path, events.table)
-        self._events, self.columns, self.hint = events, events.columns, events.hint
+        self._events, self.columns, self.hint, self.missing = events, events.columns, events.hint, events.missing
+        self._prefixes = (f"{collection}_", f"{collection}.")
         lists = [name for name, column in events.columns.items() if column.depth == 1 and not column.problem]
-        self._own = [
-            name for name in lists if name == collection or name.startswith((f"{collection}_", f"{collection}."))
-        ]
-        if not self._own:
+        self._members = [name for name in lists if name == collection or name.startswith(self._prefixes)]
+        if not self._members:
             stems = {name.replace(".", "_").partition("_")[0] for name in lists}
             raise InputError(
                 f"{self.name}: `rows` is {collection!r}, but no list is named like {collection}_pt. "
@@ -67,7 +66,10 @@ class PerObject(Source):
             )
 
     def has_one_a_row(self, name: str) -> bool:
-        return name in self._own
+        return name in self._members
+
+    def is_of_objects(self, name: str) -> bool:
+        return name.startswith(self._prefixes) or have_same_lengths(self._events, name, self._members[0])
 
     def count(self) -> int:
         return self._events.count()
@@ -77,13 +79,23 @@ class PerObject(Source):
 
     def _with_counter(self, names: Iterable[str]) -> list[str]:
         names = list(names)
-        return list(dict.fromkeys([next((name for name in names if name in self._own), self._own[0]), *names]))
+        return list(dict.fromkeys([next((name for name in names if name in self._members), self._members[0]), *names]))
 
     def chunks(self, names: Iterable[str], size: int | None = None) -> Iterator[Chunk]:
         return map(_by_object, self._events.chunks(self._with_counter(names), size))
 
     def no_events(self, names: Iterable[str]) -> Chunk:
         return _by_object(self._events.no_events(self._with_counter(names)))
+
+
+def have_same_lengths(source: Source, name: str, other: str) -> bool:
+    """Whether two lists are equally long in every event of the source."""
+    if (key := ("same lengths", name, other)) not in source.findings:
+        source.findings[key] = name == other or all(
+            np.array_equal(ak.num(chunk.columns[name]), ak.num(chunk.columns[other]))
+            for chunk in source.chunks([name, other])
+        )
+    return bool(source.findings[key])
 
 
 def _by_object(chunk: Chunk) -> ObjectChunk:
@@ -93,3 +105,10 @@ def _by_object(chunk: Chunk) -> ObjectChunk:
 
 def with_rows(sources: Sequence[Source], collection: str | None) -> list[Source]:
     return [PerObject(source, collection) if collection else source for source in sources]
+
+
+def as_studied(sources: Sequence[Source], rows: str | None, missing: Sequence[float]) -> list[Source]:
+    """Declare a study's sentinels on the sources, and return those with its rows."""
+    for source in sources:
+        source.missing = tuple(missing)
+    return with_rows(sources, rows)

@@ -32,17 +32,17 @@ def passing(chunk: Chunk, cuts: Iterable[Any]) -> Array:
     return keep
 
 
-def finite(expression: Expression, chunk: Chunk, missing: Sequence[float] = ()) -> Array:
+def finite(expression: Expression, chunk: Chunk) -> Array:
     """Evaluate a weight or a target, which no selected event may lack."""
-    values = expression.numbers(chunk, missing).astype(np.float64)
-    bad = ~np.isfinite(values) | np.isin(values, missing)
-    expression.refuse(bad, chunk, values, f"A {expression.role} must be a finite number: mend or cut that event.")
+    values = expression.numbers(chunk).astype(np.float64)
+    fix = f"A {expression.role} must be a finite number: mend or cut that event."
+    expression.refuse_missing(~np.isfinite(values), chunk, values, fix)
     return values
 
 
 def event_ids(expression: Expression, chunk: Chunk) -> Array:
     """Evaluate event numbers as exact unsigned 64-bit integers."""
-    values = expression.numbers(chunk)
+    values = expression.as_numbers(expression.unaware(chunk))
     if values.dtype.kind == "f":
         exact = (np.abs(values) < 2.0 ** (np.finfo(values.dtype).nmant + 1)) & (values == np.round(values))
         expression.refuse(~exact, chunk, values, "An event id must be an exact whole number: store it as an integer.")

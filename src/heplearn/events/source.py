@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import awkward as ak
@@ -40,16 +40,24 @@ class Column:
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some columns of some events, with the entry number of each event in its source."""
+    """Some columns of some events, with the entry number of each event in its source.
+
+    A column that a variation computed has NaN where it is missing, and in `sentinels` the one that it stands for.
+    """
 
     entries: Any
     columns: Mapping[str, Values]
+    sentinels: Mapping[str, Values] = field(default_factory=dict, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.entries)
 
     def __getitem__(self, rows: Any) -> "Chunk":
-        return Chunk(self.entries[rows], {name: values[rows] for name, values in self.columns.items()})
+        return Chunk(
+            self.entries[rows],
+            {name: values[rows] for name, values in self.columns.items()},
+            sentinels={name: values[rows] for name, values in self.sentinels.items()},
+        )
 
     @property
     def events(self) -> "Chunk":
@@ -64,14 +72,19 @@ class Chunk:
 
 
 class Source(ABC):
-    """One table. Once released, it keeps no file open between reads, since a sample may have thousands."""
+    """One table. Once released, it keeps no file open between reads, since a sample may have thousands.
+
+    `missing` are the declared sentinels, which hold for every expression that is bound to it.
+    """
 
     columns: dict[str, Column]
+    missing: Sequence[float] = ()
     hint = ""
     not_one_a_row = "not one number or text an event"
 
     def __init__(self, path: Place | None, table: str | None = None) -> None:
         self.path, self.table = path, table
+        self.findings: dict[Any, Any] = {}  # what a look at the events showed, so that it is taken once
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker has its own working folder."""
@@ -80,6 +93,11 @@ class Source(ABC):
     @property
     def name(self) -> str:
         return ":".join(str(part) for part in (self.path, self.table) if part)
+
+    @property
+    def address(self) -> str:
+        """The name by which it can be opened from any folder."""
+        return ":".join(filter(None, [str(self.path.resolve()), self.table])) if self.path else self.name
 
     @abstractmethod
     def count(self) -> int:
@@ -95,9 +113,14 @@ class Source(ABC):
     def has_one_a_row(self, name: str) -> bool:
         return self.columns[name].is_scalar
 
+    def is_of_objects(self, name: str) -> bool:
+        """Whether the rows are objects, and this list has an element for each."""
+        return False
+
     def no_events(self, names: Iterable[str]) -> Chunk:
         def no_values(column: Column) -> Values:
-            values: Values = np.empty(0, object if column.dtype == "text" else column.dtype)
+            text = str if column.depth else object
+            values: Values = np.empty(0, text if column.dtype == "text" else column.dtype)
             for _ in range(column.depth):
                 values = ak.unflatten(values, np.arange(0))
             return values
@@ -235,7 +258,7 @@ def _leaves(path: tuple[str, ...], kind: Any, depth: int) -> Iterator[Column]:
     if isinstance(kind, str):
         yield Column(path, problem=kind)
     elif kind.parameter("__array__") in ("string", "bytestring"):
-        yield Column(path, "text", depth, "it holds lists of text" if depth else None)
+        yield Column(path, "text", depth)
     elif isinstance(kind, ak.types.OptionType):
         yield from _leaves(path, kind.content, depth)
     elif isinstance(kind, ak.types.ListType | ak.types.RegularType):
@@ -255,6 +278,8 @@ def as_values(array: Any) -> Values:
         if array.ndim > 1:
             for axis in range(array.ndim - 1):
                 array = ak.fill_none(array, [], axis=axis)
+            if "string" in str(array.type) or "bytes" in str(array.type):
+                return _lists_of_text(array)
             if has_gaps := ak.any(ak.is_none(array, axis=-1)):
                 _require_exact(ak.to_numpy(ak.flatten(array, axis=None)))
             return ak.from_regular(ak.fill_none(array, np.nan) if has_gaps else ak.drop_none(array), axis=None)
@@ -269,6 +294,11 @@ def as_values(array: Any) -> Values:
         return np.array([_text(value) for value in array.tolist()], dtype=object)
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     return array if array.ndim == 1 else ak.from_regular(ak.from_numpy(array), axis=None)
+
+
+def _lists_of_text(array: Any) -> Values:
+    inner = as_values(ak.flatten(array))
+    return ak.unflatten(inner.astype(str) if is_text(inner) else inner, ak.num(array))
 
 
 def _require_exact(present: Any) -> None:

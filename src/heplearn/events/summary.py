@@ -6,7 +6,7 @@ import awkward as ak
 import numpy as np
 
 from heplearn.errors import InputError
-from heplearn.events.source import Column, Source, Values, is_jagged, is_text
+from heplearn.events.source import Column, Source, Values, as_values, is_jagged, is_text
 
 _MOST_WORDS = 20
 
@@ -21,13 +21,14 @@ class ColumnSummary:
     problem: str | None = None
 
     def add(self, values: Values) -> None:
+        while is_jagged(values):
+            values = as_values(ak.flatten(values))
         if is_text(values):
             self.gaps += int(np.sum(values == ""))
             self.words = set(sorted(self.words.union(values) - {""})[:_MOST_WORDS])
             return
-        flat = ak.to_numpy(ak.ravel(values)) if is_jagged(values) else values
-        present = flat[np.isfinite(flat)]
-        self.gaps += len(flat) - len(present)
+        present = values[np.isfinite(values)]
+        self.gaps += len(values) - len(present)
         if len(present):
             low, high = present.min().item(), present.max().item()
             self.low = low if self.low is None else min(low, self.low)

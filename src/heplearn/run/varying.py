@@ -35,6 +35,7 @@ def other_tree(source: Source, tree: str) -> Source:
     (other,) = open_sources(source.path, tree) if source.path else [source]
     if (other.table or "").strip("/") != tree.strip("/"):
         raise InputError(f"{source.name}: there is no tree {tree!r}, for this format holds only one table.")
+    other.missing = source.missing
     return other
 
 

@@ -9,12 +9,13 @@ import numpy as np
 
 from heplearn.errors import InputError, context, listing
 from heplearn.events.expression import Expression
+from heplearn.events.features import feature_of
 from heplearn.events.formats import open_sources
 from heplearn.events.friends import join_friends
 from heplearn.events.inputs import Feature
 from heplearn.events.joined import join_hits
 from heplearn.events.objects import ImageReader, summary_names
-from heplearn.events.per_object import with_rows
+from heplearn.events.per_object import as_studied
 from heplearn.events.select import chunks_for
 from heplearn.events.source import Source
 from heplearn.run.config import AUTO, Config, Sample
@@ -68,6 +69,7 @@ class Opened:
     data: list[Bound]
     features: list[Feature]
     friends: dict[str, list[Source]]
+    spectators: dict[str, Feature]
 
 
 def open_study(config: Config, folder: Path, log: Log) -> Opened:
@@ -75,6 +77,7 @@ def open_study(config: Config, folder: Path, log: Log) -> Opened:
     friends = {sample.name: list[Source]() for sample in config.samples}
     opened = [(sample, _open(sample, config, folder, friends[sample.name])) for sample in config.samples]
     sources = [source for _, own in opened for source in own]
+    as_studied(sources, None, config.missing)
     _refuse_double_counting(opened)
     if config.event_id == AUTO:
         config.event_id = columns.find_event_id(sources)
@@ -85,12 +88,13 @@ def open_study(config: Config, folder: Path, log: Log) -> Opened:
     for sample, own in opened:
         with context(f"sample {sample.name!r}"):
             scale = normalisation(sample, config.lumi, own)
-        bound += [Bound(config, sample, source, scale) for source in with_rows(own, config.rows)]
-        sample.files = [_resolved(source) for source in own]
+        bound += [Bound(config, sample, source, scale) for source in as_studied(own, config.rows, config.missing)]
+        sample.files = [source.address for source in own]
     features = _features(config, bound, log)
     features += [Feature(name, "", is_summary=True) for name in (summary_names(config.layout) if config.layout else ())]
     simulation, data = ([one for one in bound if one.sample.is_data == side] for side in (False, True))
-    return Opened(simulation, data, features, friends)
+    spectators = {name: feature_of(name, text, simulation[0].source) for name, text in config.spectators.items()}
+    return Opened(simulation, data, features, friends, spectators)
 
 
 def _open(sample: Sample, config: Config, folder: Path, friends: list[Source]) -> list[Source]:
@@ -98,12 +102,12 @@ def _open(sample: Sample, config: Config, folder: Path, friends: list[Source]) -
         sources = open_sources(sample.files, sample.tree, folder)
         for alias, files in (sample.friends or {}).items():
             own = open_sources(files, None, folder)
-            sources, files[:] = join_friends(sources, own, alias, [config.event_id or ""]), map(_resolved, own)
+            sources, files[:] = join_friends(sources, own, alias, [config.event_id or ""]), [one.address for one in own]
             friends += own
         if not sample.hits:
             return sources
         hits = open_sources(sample.hits.files, None, folder)
-        sample.hits.files = [_resolved(source) for source in hits]
+        sample.hits.files = [source.address for source in hits]
         return join_hits(sources, hits, sample.hits.key)
 
 
@@ -130,15 +134,11 @@ def _settle_image(config: Config, sources: Sequence[Source]) -> None:
         image.range = (low[0].item(), high[0].item()), (low[1].item(), high[1].item())
 
 
-def _resolved(source: Source) -> str:
-    return ":".join(filter(None, [str(source.path.resolve()), source.table])) if source.path else source.name
-
-
 def _refuse_double_counting(opened: Sequence[tuple[Sample, list[Source]]]) -> None:
     owners: dict[tuple[str | None, ...], str] = {}
     for sample, sources in opened:
         for source in (source for source in sources if source.path):
-            key = _resolved(source), sample.cut, sample.weight
+            key = source.address, sample.cut, sample.weight
             if key in owners:
                 raise InputError(
                     f"{source.name} is listed twice, in {listing(dict.fromkeys([owners[key], sample.name]))}, "
@@ -173,7 +173,4 @@ def _features(config: Config, bound: Sequence[Bound], log: Log) -> list[Feature]
         for reason, left_out in omitted.items():
             log.omit(left_out, reason)
         named = {name: name for name in names}
-    return [
-        Feature(name, text, is_column=bool(bound[0].source.find(text)))
-        for name, text in (config.conditions | named).items()
-    ]
+    return [feature_of(name, text, bound[0].source) for name, text in (config.conditions | named).items()]

@@ -8,7 +8,6 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
-from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader, Vocabulary
 from heplearn.events.graphs import Graphs
 from heplearn.events.inputs import Data, Feature, Objects
@@ -48,7 +47,7 @@ class Reading:
 
     def pieces(self, one: Bound) -> Iterator[Piece]:
         config, labels, vocabularies = self.config, Labels(), dict[str, Vocabulary]()
-        reader = FeatureReader(self.features, one.source, config.missing, vocabularies, config.layout)
+        reader = FeatureReader(self.features, one.source, vocabularies=vocabularies, layout=config.layout)
         blindfold = self.blindfold and self.blindfold(one.source)
         used = [*reader.expressions, *one.roles, *one.cuts, *one.flattened, *one.signal_regions, blindfold]
         for chunk in chunks_for(one.source, used, reader.chunk_size):
@@ -76,7 +75,7 @@ class Reading:
                 arrays["in_signal_region"] = np.any([cut.passes(selected) for cut in one.signal_regions], axis=0)
             if config.has_training_weights:
                 arrays["train_w"] = finite(one.train_weight, selected) if one.train_weight else arrays["w"]
-                flattened = [item.numbers(selected, config.missing) for item in one.flattened]
+                flattened = [item.numbers(selected) for item in one.flattened]
                 arrays["flattened"] = np.array(flattened, np.float32).reshape(len(flattened), len(selected)).T
             arrays |= {(name,): item.scalars(selected) for name, item in one.spectators.items()}
             words = {name: list(own.words) if own.can_grow else None for name, own in vocabularies.items()}
@@ -86,7 +85,7 @@ class Reading:
     def _of_elements(self, one: Bound, chunk: Chunk, reader: FeatureReader, data: Data, labels: Labels) -> Array:
         config = self.config
         assert isinstance(reader.objects, GraphReader) and isinstance(data.objects, Graphs)
-        items = one.targets or [Expression(str(config.label), one.source, "label")]
+        items = [reader.objects.bind(item.text, item.role) for item in filter(None, one.targets or [one.label])]
         values = np.column_stack([reader.objects.truth(item, chunk, data.objects, config.level) for item in items])
         if config.log_target and (values <= 0).any():
             raise InputError(f"{one.source.name}: `log_target` needs positive targets.")
@@ -96,7 +95,7 @@ class Reading:
             return labels.encode(values[:, 0]).astype(np.int16)
 
     def _targets(self, one: Bound, chunk: Chunk) -> Array:
-        targets = [finite(target, chunk, self.config.missing) for target in one.targets]
+        targets = [finite(target, chunk) for target in one.targets]
         for target, values in zip(one.targets, targets, strict=True):
             if self.config.log_target:
                 target.refuse(values <= 0, chunk, values, "`log_target` needs positive targets: cut that event.")
@@ -107,8 +106,8 @@ def _label_codes(one: Bound, chunk: Chunk, keep: Array, labels: Labels) -> Array
     """Labels are read before the cut, so that a class which it removes can be named."""
     if one.label is None:
         return np.full(keep.sum(), labels.encode(np.array([one.sample.label], object))[0], np.int16)
-    values = one.label.scalars(chunk)
+    values = one.label.as_scalars(one.label.values(chunk))
     with one.label.blamed():
         codes = labels.encode(values)
-    one.label.refuse(np.isnan(codes) & keep, chunk, values, "Every event needs a label: mend or cut it.")
+    one.label.refuse_missing(np.isnan(codes) & keep, chunk, values, "Every event needs a label: mend or cut it.")
     return np.asarray(codes[keep], np.int16)

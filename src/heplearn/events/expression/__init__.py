@@ -1,30 +1,47 @@
 """Formulas over the columns of a source. They are interpreted, never passed to `eval`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, context
 from heplearn.events.expression import lists, operations
-from heplearn.events.expression.syntax import COMPARISONS, Node, parse
+from heplearn.events.expression.binding import Binding
+from heplearn.events.expression.evaluation import Evaluation, is_computed, is_stored
+from heplearn.events.expression.sentinels import with_sentinels
+from heplearn.events.expression.syntax import Node, parse
 from heplearn.events.source import Chunk, Source, Values, is_jagged, is_text
 
 
 class Expression:
-    """A formula bound to one source. Making it checks its syntax, functions and columns."""
+    """A formula bound to one source. Making it checks its syntax, functions and columns.
 
-    def __init__(self, text: str, source: Source, role: str = "expression") -> None:
-        self.text, self.source, self.role = text, source, role
+    The source's sentinels are missing in it. `pointers` pairs each column of positions with a list that it points into.
+    """
+
+    def __init__(
+        self, text: str, source: Source, role: str = "expression", is_of_objects: Callable[[str], bool] | None = None
+    ) -> None:
+        self.text, self.source, self.role, self.pointers = text, source, role, list[tuple[str, str]]()
         if (column := source.columns.get(text)) and not column.problem:  # quick, for thousands of files
             self._tree, self.columns = Node("column", value=text), [text]
             return
         with self.blamed():
-            self._tree = self._bind(self._parse())
-        self.columns = [str(node.value) for node in self._tree.walk() if node.kind == "column"]
+            self._tree = Binding(source, is_of_objects or source.is_of_objects).bound(self._parse())
+        self.columns = self._tree.columns()
+        self.pointers = [
+            (node.args[1].columns()[0], name)
+            for node in self._tree.walk()
+            if node.kind in ("index", "take") and not node.per_object and is_stored(node.args[1])
+            for name in node.args[0].columns()
+        ]
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether it is NaN wherever it is missing, so that no value of it stands for a sentinel."""
+        return is_computed(self._tree)
 
     def blamed(self) -> AbstractContextManager[None]:
         """Name the file and this expression in errors raised inside."""
@@ -36,55 +53,81 @@ class Expression:
             return Node("name", value=name)
         return parse(self.text)
 
-    def _bind(self, node: Node) -> Node:
-        name = str(node.value)
-        if node.kind == "name":
-            if name == "Entry$":
-                return Node("entry")
-            if name not in self.source.columns and operations.plain_name(name) in operations.CONSTANTS:
-                return Node("number", value=operations.CONSTANTS[operations.plain_name(name)])
-            return Node("column", value=self.source.require(name))
-        if node.kind == "call":
-            operations.function(name, len(node.args))
-        return replace(node, args=tuple([self._bind(arg) for arg in node.args]))
+    def _evaluated(self, chunk: Chunk, evaluate: Callable[[Node], Values]) -> Values:
+        with self.blamed(), np.errstate(all="ignore"):
+            result = evaluate(self._tree)
+            if not is_jagged(result):
+                result = np.asarray(result)
+                result = np.broadcast_to(
+                    result.astype(object) if result.dtype.kind == "U" else result, len(chunk.events)
+                )
+            return chunk.for_rows(result)
 
-    def values(self, chunk: Chunk, missing: Sequence[float] = ()) -> Values:
-        """Evaluate for each event. Stored values in `missing` enter a calculation as NaN."""
+    def values(self, chunk: Chunk) -> Values:
+        """Evaluate for each row. A missing value is NaN."""
+        if not self.source.missing:
+            return self.unaware(chunk)
+        return self._evaluated(chunk, Evaluation(chunk.events, self.source.missing).value)
+
+    def unaware(self, chunk: Chunk) -> Values:
+        """Evaluate as if no sentinel were declared, as for ids, where any number is valid."""
         if self._tree.kind == "column" and chunk.events is chunk:  # the usual case, and nothing in it can fail
             return chunk.columns[self.columns[0]]
-        with self.blamed(), np.errstate(all="ignore"):
-            return chunk.for_rows(self._of_events(chunk.events, missing))
+        return self._evaluated(chunk, Evaluation(chunk.events, ()).value)
 
-    def _of_events(self, chunk: Chunk, missing: Sequence[float]) -> Values:
-        if self._tree.kind == "column":
-            return chunk.columns[str(self._tree.value)]
-        result = _evaluate(self._tree, chunk, missing)
-        if is_jagged(result):
-            return result
-        result = np.asarray(result)
-        return np.broadcast_to(result.astype(object) if result.dtype.kind == "U" else result, len(chunk))
+    def copied(self, chunk: Chunk) -> Values:
+        """Like `values`, but a column that is named alone keeps its sentinels, and so its type."""
+        if self._tree.kind != "column":
+            return self.values(chunk)
+        if self.columns[0] not in chunk.sentinels:
+            return self.unaware(chunk)
+        return lists.elementwise(with_sentinels, self.values(chunk), self.sentinels(chunk))
 
-    def scalars(self, chunk: Chunk, missing: Sequence[float] = ()) -> Array:
-        """Evaluate to one number or text an event."""
-        result = self.values(chunk, missing)
-        if is_jagged(result):
+    def sentinels(self, chunk: Chunk) -> Values:
+        """Return the sentinel that each value is, or is missing because of; NaN for the others."""
+        evaluation = Evaluation(chunk.events, self.source.missing)
+        return self._evaluated(chunk, lambda tree: evaluation.sentinels(tree, evaluation.value(tree)))
+
+    def as_scalars(self, values: Values) -> Array:
+        if is_jagged(values):
             with self.blamed():
                 raise InputError(
                     "it has several values an event, where one is needed. Take one, as in Jet_pt[0], or "
                     "reduce them, as in Sum$(Jet_pt) or any(Jet_pt > 30)."
                 )
-        return np.asarray(result)
+        return np.asarray(values)
 
-    def numbers(self, chunk: Chunk, missing: Sequence[float] = ()) -> Array:
-        result = self.scalars(chunk, missing)
+    def as_numbers(self, values: Values) -> Array:
+        result = self.as_scalars(values)
         if is_text(result):
             with self.blamed():
                 example = f", such as {result[0]!r}," if len(result) else ""
                 raise InputError(f"it holds text{example} where numbers are needed.")
         return result
 
+    def scalars(self, chunk: Chunk) -> Array:
+        """Return one `copied` number or text a row."""
+        return self.as_scalars(self.copied(chunk))
+
+    def numbers(self, chunk: Chunk) -> Array:
+        return self.as_numbers(self.values(chunk))
+
     def passes(self, chunk: Chunk) -> Array:
         return np.asarray(operations.truth(self.numbers(chunk)))
+
+    def may_pass(self, chunk: Chunk) -> Array:
+        """Mark the rows that pass, or that would for some value in the place of a missing one."""
+        in_doubt = self._evaluated(chunk, Evaluation(chunk.events, self.source.missing).value_in_doubt)
+        return np.asarray(self.passes(chunk) | (in_doubt != 0))
+
+    def refuse_missing(self, bad: Array, chunk: Chunk, values: Array, fix: str) -> None:
+        """Stop if any event is `bad`, and say if a declared sentinel made the first one so."""
+        if bad.any() and self.source.missing and np.isfinite(sentinel := self.sentinels(chunk)[bad.argmax()]):
+            fix = (
+                f"It comes from {sentinel:g}, which `missing` declares. Cut such events; or, if {sentinel:g} is a "
+                f"true value here, write the column as Alt$(COLUMN, {sentinel:g})."
+            )
+        self.refuse(bad, chunk, values, fix)
 
     def refuse(self, bad: Array, chunk: Chunk, values: Array, fix: str) -> None:
         """Stop if any event is `bad`, naming the first."""
@@ -94,29 +137,3 @@ class Expression:
                 raise InputError(
                     f"entry {chunk.entries[first]} has the value {values[first : first + 1].item()!r}. {fix}"
                 )
-
-
-def _evaluate(node: Node, chunk: Chunk, missing: Sequence[float]) -> Values:
-    if node.kind in ("number", "text"):
-        return np.asarray(node.value, np.uint64 if isinstance(node.value, int) and node.value >= 2**63 else None)
-    if node.kind == "entry":
-        return chunk.entries
-    if node.kind == "column":
-        values = chunk.columns[str(node.value)]
-        return lists.elementwise(lambda x: _blank(x, missing), values) if missing else values
-    # `mass == -999` asks about the stored value, as it does in a cut.
-    args = [_evaluate(arg, chunk, () if node.kind in COMPARISONS and _is_stored(arg) else missing) for arg in node.args]
-    if node.kind == "call":
-        return operations.function(str(node.value), len(args))(*args)
-    return operations.OPERATORS[node.kind](*args)
-
-
-def _is_stored(node: Node) -> bool:
-    return node.kind == "column" or (node.kind == "index" and _is_stored(node.args[0]))
-
-
-def _blank(values: Any, missing: Sequence[float]) -> Any:
-    if values.dtype.kind not in "iuf":
-        return values
-    found = np.isin(values.astype(np.float32), np.array(missing, np.float32))
-    return np.where(found, np.nan, values) if found.any() else values

@@ -1,6 +1,7 @@
 """Operations on columns with several values an event."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import awkward as ak
@@ -12,9 +13,14 @@ from heplearn.events.source import Values, as_values, is_jagged, is_text
 
 def elementwise(function: Callable[..., Any], *args: Values) -> Values:
     """Apply a NumPy function; a value for the event goes with each element of its lists."""
-    jagged = [arg for arg in args if is_jagged(arg)]
-    if not jagged:
+    if not any(map(is_jagged, args)):
         return function(*args)
+    return for_each_object(partial(elementwise, function), *args)
+
+
+def for_each_object(function: Callable[..., Any], *args: Values) -> Values:
+    """Apply a function with the elements of the outermost lists in the place of events."""
+    jagged = [arg for arg in args if is_jagged(arg)]
     counts = ak.to_numpy(ak.num(jagged[0]))
     if any(not np.array_equal(counts, ak.num(other)) for other in jagged[1:]):
         raise InputError(
@@ -27,7 +33,7 @@ def elementwise(function: Callable[..., Any], *args: Values) -> Values:
             return inner if inner.ndim > 1 else as_values(inner)
         return np.repeat(arg, counts) if np.ndim(arg) else arg
 
-    result = elementwise(function, *map(flat, args))
+    result = function(*map(flat, args))
     return ak.unflatten(result.astype(str) if is_text(result) else result, counts)
 
 
@@ -44,7 +50,7 @@ def index(values: Values, key: Values) -> Values:
         key = np.where(key < 0, np.nan, key) if np.ndim(key) and key.dtype.kind in "if" else key
         return _at(values, np.broadcast_to(key, len(values)), np.arange(len(values)))
     if key.ndim > 2:
-        raise InputError("an index may not be a list of lists.")
+        return _nested_index(values, key)
     flat = ak.to_numpy(ak.flatten(key))
     if flat.dtype.kind == "U":
         raise InputError("an index may not be text.")
@@ -53,6 +59,14 @@ def index(values: Values, key: Values) -> Values:
         return values[key]
     counts = ak.to_numpy(ak.num(key))
     return ak.unflatten(_at(values, np.where(flat < 0, np.nan, flat), np.repeat(np.arange(len(key)), counts)), counts)
+
+
+def _nested_index(values: Values, key: Values) -> Values:
+    """A mask or positions for each inner list; or, in a plain list, lists of positions."""
+    if values.ndim > 2:
+        return for_each_object(index, values, key)
+    inner = ak.flatten(key)
+    return ak.unflatten(ak.unflatten(ak.flatten(index(values, ak.flatten(key, axis=2))), ak.num(inner)), ak.num(key))
 
 
 def _at(values: Values, positions: Any, events: Any) -> Values:

@@ -13,6 +13,7 @@ import numpy as np
 
 from heplearn.errors import InputError, suggest
 from heplearn.events.expression import lists
+from heplearn.events.expression.syntax import COMPARISONS
 from heplearn.events.source import EXACT_IN_FLOATS, Values
 
 Function = Callable[..., Values]
@@ -132,8 +133,12 @@ def _reduction(how: str, convert: Function = _wide, empty: float | None = None) 
     return lambda values: lists.reduce(lists.elementwise(convert, values), how, empty)
 
 
+def _masked(values: Values, keep: Values) -> Values:
+    return lists.index(values, lists.elementwise(truth, keep))
+
+
 def _reduction_if(how: str) -> Function:
-    return lambda values, keep: _reduction(how, as_float, 0.0)(lists.index(values, lists.elementwise(truth, keep)))
+    return lambda values, keep: _reduction(how, as_float, 0.0)(_masked(values, keep))
 
 
 def _each(table: dict[str, Function]) -> dict[str, Function]:
@@ -142,6 +147,8 @@ def _each(table: dict[str, Function]) -> dict[str, Function]:
 
 OPERATORS: dict[str, Function] = {
     "index": lists.index,
+    "take": lists.index,
+    "mask": _masked,
     "slice": lists.take_slice,
     "inner": lists.index_inner,
     **_each({
@@ -194,6 +201,7 @@ _FUNCTIONS: dict[str, tuple[Function, range | tuple[int, ...]]] = {
         ]
         for name in names
     },
+    "take": (lists.index, (2,)),
     "fmod": (OPERATORS["%"], (2,)),
     "pi": (lambda: np.float64(np.pi), (0,)),
     "min": (partial(_extreme, np.minimum, "min"), _ANY_NUMBER),
@@ -210,6 +218,53 @@ _FUNCTIONS: dict[str, tuple[Function, range | tuple[int, ...]]] = {
     **dict.fromkeys(("sum$", "sum"), (_reduction("sum"), (1,))),
     **dict.fromkeys(("length$", "len"), (_reduction("count"), (1,))),
 }
+
+
+def _or_doubt(result: Any, *args: Any) -> Any:
+    return np.where(reduce(np.logical_or, [np.asarray(arg != arg) for arg in args]), np.nan, result)
+
+
+def _compare_in_doubt(symbol: str, a: Any, b: Any) -> Any:
+    return _or_doubt(OPERATORS[symbol](a, b), a, b)
+
+
+def _not_in_doubt(a: Any) -> Any:
+    return _or_doubt(~truth(a), a)
+
+
+def _and_in_doubt(a: Any, b: Any) -> Any:
+    return np.where((a == 0) | (b == 0), 0, _or_doubt(1, a, b))
+
+
+def _or_in_doubt(a: Any, b: Any) -> Any:
+    return np.where(truth(a) | truth(b), 1, _or_doubt(0, a, b))
+
+
+def _any_in_doubt(values: Values) -> Values:
+    has_doubt = _reduction("any", lambda x: x != x)(values)
+    return lists.elementwise(
+        lambda a, b: np.where(a, 1, np.where(b, np.nan, 0)), _reduction("any", truth)(values), has_doubt
+    )
+
+
+def _all_in_doubt(values: Values) -> Values:
+    return lists.elementwise(_not_in_doubt, _any_in_doubt(lists.elementwise(_not_in_doubt, values)))
+
+
+# Three-valued logic, by operator or function: NaN is "cannot tell".
+IN_DOUBT: dict[str, Function] = {
+    "any": _any_in_doubt,
+    "all": _all_in_doubt,
+    **_each({
+        **{symbol: partial(_compare_in_doubt, symbol) for symbol in COMPARISONS},
+        "and": _and_in_doubt,
+        "or": _or_in_doubt,
+        "not": _not_in_doubt,
+        "~": _not_in_doubt,
+        "&": lambda a, b: np.where((a == 0) | (b == 0), 0, _bitwise(np.bitwise_and, a, b)),
+        "where": lambda condition, a, b: _or_doubt(_where(condition, a, b), condition),
+    }),
+}  # fmt: skip
 
 
 def plain_name(name: str) -> str:

@@ -13,7 +13,10 @@ MOST_DEPTH = 200
 
 @dataclass(frozen=True)
 class Node:
-    """`kind` is number, text, name, call, index, inner, slice, or an operator. `value` is a literal or a name."""
+    """`kind` is number, text, name, call, index, inner, slice, or an operator. `value` is a literal or a name.
+
+    Binding adds the kinds column, entry, mask and take, and marks what acts `per_object`.
+    """
 
     kind: str
     args: tuple["Node", ...] = ()
@@ -21,11 +24,15 @@ class Node:
     bracketed: bool = False
     depth: int = 1
     size: int = 1
+    per_object: bool = False
 
     def walk(self) -> Iterator["Node"]:
         yield self
         for arg in self.args:
             yield from arg.walk()
+
+    def columns(self) -> list[str]:
+        return [str(node.value) for node in self.walk() if node.kind == "column"]
 
 
 _TOKEN = re.compile(
@@ -39,12 +46,13 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+SELECTIONS = ("index", "mask", "take", "inner", "slice")
 _LEVELS = [("?", "if"), ("or",), ("and",), ("not",), ("|",), ("&",), COMPARISONS, ("<<", ">>"), ("+", "-"),
            ("*", "/", "//", "%"), ("sign",), ("**",)]  # fmt: skip
 _POWER = {symbol: level for level, symbols in enumerate(_LEVELS, 1) for symbol in symbols}
 _SYNONYMS = {"&&": "and", "||": "or", "^": "**"}
 _KEYWORDS = ("and", "or", "not", "if", "else")
-_LOGICAL = (*COMPARISONS, "and", "or", "not", "~")
+LOGICAL = (*COMPARISONS, "and", "or", "not", "~")
 
 
 def parse(text: str) -> Node:
@@ -180,7 +188,7 @@ def _number(text: str) -> int | float:
 
 
 def _is_logical(node: Node) -> bool:
-    return node.kind in _LOGICAL or (node.kind in ("&", "|") and all(map(_is_logical, node.args)))
+    return node.kind in LOGICAL or (node.kind in ("&", "|") and all(map(_is_logical, node.args)))
 
 
 def _refuse_ambiguous(symbol: str, left: Node, right: Node) -> None:

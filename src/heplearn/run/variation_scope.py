@@ -1,0 +1,44 @@
+"""Which files a variation holds for: those of its samples, and never data."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from heplearn.errors import InputError, suggest
+from heplearn.events.source import Source
+from heplearn.run.config import Config
+
+
+def variation_facts(config: Config) -> dict[str, Any]:
+    """Return what a run stores of its variations, and of the samples that they hold for."""
+    variations = {
+        name: variation.model_dump(include={"columns", "tree", "samples"})
+        for name, variation in config.variations.items()
+    }
+    samples = {
+        sample.name: {"files": [str(file) for file in sample.files], "cut": sample.cut, "is_data": sample.is_data}
+        for sample in config.samples
+    }
+    return {"variations": variations} | ({"samples": samples} if variations else {})
+
+
+def varied_cuts(facts: Mapping[str, Any], name: str, source: Source, sample: str | None) -> list[str | None]:
+    """Return the cuts of the samples in this source that a variation holds for; None stands for all its events.
+
+    Without the name of a `sample`, the source must be a file of the study, unless the variation holds for all.
+    """
+    samples, wanted = facts.get("samples", {}), facts["variations"][name].get("samples")
+    varied = wanted or [other for other, spec in samples.items() if not spec["is_data"]]
+    found = [sample] if sample else [other for other, spec in samples.items() if source.address in spec["files"]]
+    if not found and any(other not in varied and not spec["is_data"] for other, spec in samples.items()):
+        raise InputError(
+            f"{source.name}: it holds only for the sample {' and '.join(map(repr, varied))}, and this is not a file "
+            "of the study. Name its sample with --sample."
+        )
+    if set(found) <= set(varied):
+        return [None]
+    return [samples[other]["cut"] for other in found if other in varied]
+
+
+def require_sample(facts: Mapping[str, Any], sample: str | None) -> None:
+    if sample and sample not in (samples := facts.get("samples", [sample])):
+        raise InputError(f"the run has no sample {sample!r}. {suggest(sample, samples)}")
