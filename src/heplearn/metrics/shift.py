@@ -22,14 +22,19 @@ class Shift(NamedTuple):
     distance: float
 
 
-def shift_test(old: Array, new: Array, old_w: Array, new_w: Array, is_category: bool = False) -> Shift:
+def shift_test(
+    old: Array, new: Array, old_w: Array, new_w: Array, is_category: bool = False, units: Array | None = None
+) -> Shift:
     """Compare the weighted means of polynomials of the rank, and the share of NaN (Neyman's smooth test).
 
-    Permuting events would be wrong here: weighted simulation and unweighted data can agree as distributions
-    although their events are not alike.
+    `units` numbers the events from 0, over the old rows and then the new. Two rows of different sides share a
+    number only if they were made as a pair. Permuting events would be wrong here: weighted simulation and
+    unweighted data can agree as distributions although their events are not alike.
     """
+    if min(old_w.sum(), new_w.sum()) <= 0:
+        return Shift(math.nan, math.nan, math.nan, math.nan)
     values, is_new = np.append(old, new), np.arange(len(old) + len(new)) >= len(old)
-    w, present = np.append(old_w / old_w.sum(), new_w / new_w.sum()), np.isfinite(np.append(old, new))
+    w, present = np.append(old_w / old_w.sum(), new_w / new_w.sum()), np.isfinite(values)
     distinct, level = np.unique(np.where(present, values, np.inf), return_inverse=True)
     shares, signed = np.bincount(level, np.abs(w)), np.where(is_new, w, -w)
     if is_category:
@@ -39,22 +44,42 @@ def shift_test(old: Array, new: Array, old_w: Array, new_w: Array, is_category: 
         columns = np.column_stack(
             [np.polynomial.legendre.legvander(2 * rank - 1, _DEGREE)[:, 1:] * present[:, None], ~present]
         )
-    columns = columns - np.average(columns, axis=0, weights=np.abs(w))
-    variances, axes = np.linalg.eigh((columns * np.abs(w)[:, None]).T @ columns / np.abs(w).sum())
-    columns = columns @ (axes[:, variances > 1e-10] / np.sqrt(variances[variances > 1e-10]))
-    difference, pulls = signed @ columns, columns * w[:, None]
-    # Each estimate of the covariance can be too small: the first for rare values, the second for heavy weights.
-    statistic = min(difference @ np.linalg.pinv(pulls.T @ pulls) @ difference, difference @ difference / np.sum(w**2))
-    size, freedom = min(effective_size(old_w), effective_size(new_w)), columns.shape[1]
-    pvalue = float(special.fdtrc(freedom, max(size, 1), statistic / freedom)) if freedom else 1.0
+    size = min(effective_size(w[side], None if units is None else units[side]) for side in (~is_new, is_new))
+    pvalue = _pvalue(_whitened(columns, np.abs(w)), signed, units, size)
     steps = np.bincount(level, signed)
     distance = float(np.abs(steps if is_category else np.cumsum(steps)).max())
     (old_mean, old_width), (new_mean, new_width) = (
-        _mean_and_width(values[own & present], w[own & present]) for own in (~is_new, is_new)
+        _mean_and_width(values[side & present], w[side & present]) for side in (~is_new, is_new)
     )
     if is_category or not old_width > 0:
         return Shift(pvalue, math.nan, math.nan, distance)
     return Shift(pvalue, (new_mean - old_mean) / old_width, new_width / old_width, distance)
+
+
+def _whitened(columns: Array, w: Array) -> Array:
+    """Return independent combinations of the columns, with mean 0 and variance 1."""
+    columns = columns - np.average(columns, axis=0, weights=w)
+    variances, axes = np.linalg.eigh((columns * w[:, None]).T @ columns / w.sum())
+    return np.asarray(columns @ (axes[:, variances > 1e-10] / np.sqrt(variances[variances > 1e-10])))
+
+
+def _pvalue(columns: Array, signed: Array, units: Array | None, size: float) -> float:
+    """Test that the columns have the same means on both sides, whose weights have opposite signs."""
+    if not (freedom := columns.shape[1]):
+        return 1.0
+    pulls, weights, typical = columns * signed[:, None], np.abs(signed), np.eye(freedom)
+    if units is not None:
+        pulls, weights = (
+            np.column_stack([np.bincount(units, column) for column in pulls.T]),
+            np.bincount(units, weights),
+        )
+        rows = np.bincount(units)
+        typical = (pulls.T * np.divide(rows, weights, out=0 * weights, where=weights > 0)) @ pulls / (rows @ weights)
+    difference = signed @ columns
+    # Each estimate of the covariance can be too small: the first for rare values, the second for heavy weights.
+    covariances = pulls.T @ pulls, typical * (weights @ weights)
+    statistic = min(difference @ np.linalg.pinv(covariance) @ difference for covariance in covariances)
+    return float(special.fdtrc(freedom, max(size, 1), max(statistic, 0) / freedom))
 
 
 def _mean_and_width(values: Array, w: Array) -> tuple[float, float]:
