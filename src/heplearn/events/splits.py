@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from heplearn.arrays import Array
-from heplearn.errors import InputError
 
-TRAIN, VALIDATION, TEST = 0, 1, 2
+TRAIN, VALIDATION, TEST, LEFT_OUT = 0, 1, 2, 3
 _BLOCK = 8192  # rows whose keys stay in cache
 PART_NAMES = ("train", "validation", "test")
 
@@ -111,19 +110,11 @@ def parts_by_fold(ids: Array, strata: Array | None, folds: int, share: float, us
     return [np.select([own == k, validated == k], [TEST, VALIDATION], TRAIN).astype(np.int8) for k in range(folds)]
 
 
-def check_folds(ids: Array, folds: int, what: str) -> None:
-    """Refuse ids that fill the folds more unevenly than chance would."""
-    counts = np.bincount(fold_numbers(ids, folds), minlength=folds)
-    # With counts, NumPy sorts, which for many distinct ids is far quicker than its hash table.
-    distinct = np.bincount(fold_numbers(np.unique(ids, return_counts=True)[0], folds), minlength=folds)
-    mean, expected = counts.mean(), distinct.mean()
-    worst = int(np.abs(counts - mean).argmax()) if counts.all() else int(counts.argmin())
-    is_uneven = abs(counts[worst] - mean) > 0.5 * mean
-    beyond_chance = abs(distinct[worst] - expected) > 5 * np.sqrt(expected) or expected < 0.1 * mean
-    if counts[worst] == 0 or (is_uneven and beyond_chance):
-        state = "empty" if counts[worst] == 0 else "lopsided"
-        raise InputError(
-            f"fold {worst} of {folds} is {state} for {what}: event ids mod {folds} give {counts.tolist()} "
-            "events, because the ids follow a pattern or are too few. Choose another number of folds, "
-            "another `event_id`, or `event_id: null` for a random split."
-        )
+def parts_of_copies(keys: Array, tested: Array, share: float, seed: int) -> Array:
+    """Return, by family of copies and fold, the part of the members that are not that fold's test events.
+
+    `tested` marks the folds that hold a member. As in `parts_by_fold`, no family validates two folds.
+    """
+    turn = scramble(keys, seed) / 2.0**64 // min(share, 1 / (tested.shape[1] - 1))
+    validates = np.cumsum(~tested, axis=1, dtype=np.int8) - 1 == turn[:, None]
+    return np.select([tested, validates], [np.int8(LEFT_OUT), np.int8(VALIDATION)], np.int8(TRAIN))

@@ -30,6 +30,8 @@ class Sample(Section):
     role: Literal["simulation", "data"] | None = None
     xsec: Annotated[float, Field(gt=0)] | None = None
     sum_weights: Annotated[float | str, Field(union_mode="left_to_right")] | None = None
+    normalised: bool = False
+    process: Text | None = None
     train_weight: Text | None = None
 
     @property
@@ -40,6 +42,8 @@ class Sample(Section):
     def _consistent(self) -> Self:
         if (self.xsec is None) != (self.sum_weights is None):
             raise ValueError("`xsec` and `sum_weights` go together")
+        if self.normalised and self.xsec:
+            raise ValueError("a sample that is `normalised` already takes no `xsec`")
         if self.is_data and (self.label or self.xsec or self.train_weight):
             raise ValueError("data is never trained on or normalised, so it takes no `label`, `xsec` or `train_weight`")
         return self
@@ -174,6 +178,11 @@ class Config(Section):
     def _check_analysis(self) -> None:
         if (self.lumi is None) == any(sample.xsec for sample in self.samples):
             raise ValueError("`lumi` and a sample's `xsec` go together")
+        if self.lumi and (raw := [sample.name for sample in self.simulated if not (sample.xsec or sample.normalised)]):
+            raise ValueError(
+                f"sample {listing(raw)} has no `xsec`, so `lumi` would not apply to it. Give it `xsec` and "
+                "`sum_weights`; or, if its weight × scale is in expected events already, say `normalised: true`"
+            )
         if not self.simulated:
             raise ValueError("data is never trained on, so some sample must be without `role: data`")
         is_plain = self.task in ("classification", "regression") and self.level == "graph"

@@ -1,5 +1,7 @@
 """Settles the features and divides the events into folds, or into training, validation and test parts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from heplearn.arrays import Array
@@ -8,10 +10,15 @@ from heplearn.events import splits
 from heplearn.events.features import MOST_CATEGORIES
 from heplearn.events.splits import Fold
 from heplearn.run.config import Config, Split
+from heplearn.study.copies import find_copies
 from heplearn.study.events import Events
+from heplearn.study.labels import misspelling_hint
 from heplearn.study.loading import cuts_in_words
 from heplearn.study.log import Log
 from heplearn.study.screening import giving_label_away, uninformative
+from heplearn.study.spread import check_spread
+
+_MOST_NEVER_TRAINED = 1 / 3
 
 
 def divide(events: Events, config: Config, log: Log) -> tuple[Events, list[Fold], Array]:
@@ -22,13 +29,15 @@ def divide(events: Events, config: Config, log: Log) -> tuple[Events, list[Fold]
     config.split = _settled(config)
     is_default = config.features is None
     events = _screened(events, uninformative(events, config.missing), is_default, log)
-    folds, place = _folds(events, config)
+    check_spread(events, config)
+    events, folds, place = _folds(events, config)
     # With folds, every event is a training event.
     training = np.flatnonzero(events.w) if config.split.folds else folds[0].train
     leaks = giving_label_away(events, training, config.missing)
     events = _screened(events, leaks, is_default, log)
-    if leaks and is_default and events.ids is None:  # rows that are identical now must stay together
-        folds, place = _folds(events, config)
+    if leaks and is_default:  # more rows may be identical without those columns
+        events, folds, place = _folds(events, config)
+    _note_copies(events, config, log)
     _settle_features(events, config)
     return events, folds, place
 
@@ -40,7 +49,9 @@ def with_informative_features(events: Events, config: Config, log: Log) -> Event
         reasons = {i: reason for i, reason in reasons.items() if reason != "constant" and i >= len(config.conditions)}
     events = _screened(events, reasons, config.features is None, log)
     _settle_features(events, config)
-    return events
+    if config.task == "generation":
+        check_spread(events, config)
+    return replace(events, copies=find_copies(events, None))
 
 
 def _settle_features(events: Events, config: Config) -> None:
@@ -96,52 +107,100 @@ class Divider:
         self._common = splits.common_keys(self._keys(events)) if events.everything and self._by_value else None
 
     def _keys(self, events: Events) -> Array:
-        return splits.row_keys(events.x[:, : self._width]) if self._by_value else events.keys
+        if self._by_value:
+            return splits.row_keys(events.x[:, : self._width])
+        return events.keys if events.ids is None else events.ids
 
     def parts(self, events: Events, strata: Array | None = None) -> list[Array]:
         """Return each event's part in each fold."""
         split, seed, keys, used = self._config.split, self._config.seed, self._keys(events), events.w != 0
         assert split.validation
         if split.folds:
-            return splits.parts_by_fold(keys, strata, split.folds, split.validation, used, seed)
+            parts = splits.parts_by_fold(keys, strata, split.folds, split.validation, used, seed)
+            if copies := events.copies:
+                rows, family = copies.among(events.event_keys)
+                by_fold = splits.parts_of_copies(copies.names[family], copies.tested[family], split.validation, seed)
+                for part, of_copies in zip(parts, by_fold.T, strict=True):
+                    part[rows] = np.where(part[rows] == splits.TEST, splits.TEST, of_copies)
+            return parts
         assert split.test
         if self._common is not None:
             keys = np.where(np.isin(keys, self._common), events.keys, keys)
         elif self._by_value:
             keys = splits.separate_common_rows(keys, used)
-        return [
-            splits.stratified_parts(
-                keys, strata, [1 - split.validation - split.test, split.validation, split.test], used, seed
-            )
-        ]
+        if events.copies:
+            keys, (rows, family) = keys.copy(), events.copies.among(events.event_keys)
+            keys[rows] = events.copies.names[family]
+        shares = [1 - split.validation - split.test, split.validation, split.test]
+        return [splits.stratified_parts(keys, strata, shares, used, seed)]
 
     def place(self, events: Events) -> Array:
         """Return each event's fold, or else its part."""
         folds = self._config.split.folds
-        return splits.fold_numbers(events.keys, folds) if folds else self.parts(events)[0]
+        return splits.fold_numbers(self._keys(events), folds) if folds else self.parts(events)[0]
 
 
-def _folds(events: Events, config: Config) -> tuple[list[Fold], Array]:
-    split, used, ids = config.split, events.w != 0, events.ids
-    group = events.y if events.classes else np.zeros(len(events), np.int16)
-    names = [f"class {name!r}" for name in events.classes] or ["the sample"]
-    if split.folds:
-        assert ids is not None
-        splits.check_folds(ids[used], split.folds, f"event id {config.event_id!r}")
-        for k, name in enumerate(names):
-            splits.check_folds(ids[used & (group == k)], split.folds, name + cuts_in_words(config))
+def _folds(events: Events, config: Config) -> tuple[Events, list[Fold], Array]:
+    """Return the events with their copies marked, the folds, and each event's fold or part."""
+    events = replace(events, copies=find_copies(events, config.split.folds))
+    group, count = _groups(events)
+    strata = events.sample.astype(np.int64) * count + group
+    _refuse_inseparable_copies(events, strata, config)
     divider = Divider(events, config)
-    parts = divider.parts(events, None if events.everything else events.sample.astype(np.int64) * len(names) + group)
-    place = divider.place(events) if split.folds else parts[0]
-    folds = [Fold.from_parts(own, used) for own in parts]
+    parts = divider.parts(events, None if events.everything else strata)
+    folds = [Fold.from_parts(part, events.w != 0) for part in parts]
+    _refuse_empty_parts(events, folds, config)
+    return events, folds, divider.place(events) if config.split.folds else parts[0]
+
+
+def _groups(events: Events) -> tuple[Array, int]:
+    """Number the rows by class. Without classes, they are one group."""
+    return (events.y, len(events.classes)) if events.classes else (np.zeros(len(events), np.int16), 1)
+
+
+def _refuse_empty_parts(events: Events, folds: list[Fold], config: Config) -> None:
+    group, count = _groups(events)
     for fold in folds:
         for part, rows in zip(splits.PART_NAMES, (fold.train, fold.validation, fold.test), strict=True):
-            sums = np.bincount(group[rows], events.w[rows], len(names))
-            if (sums <= 0).any():
-                k = int(np.argmax(sums <= 0))
+            if (is_lacking := np.bincount(group[rows], events.w[rows], count) <= 0).any():
+                sizes = np.bincount(group[events.w != 0], minlength=count)
+                k = int(np.argmin(np.where(is_lacking, sizes, np.inf)))
+                name = f"class {events.classes[k]!r}" if events.classes else "the sample"
+                hint = misspelling_hint(events.classes[k], events.classes) if events.classes else ""
                 state = "weights that sum to zero or less" if (group[rows] == k).any() else "no events"
+                units = np.unique(events.unit_keys[(group == k) & (events.w != 0)])
+                independent = f" ({len(units):,} without copies and shared ids)" if len(units) < sizes[k] else ""
                 raise InputError(
-                    f"{names[k]} has {np.sum(used & (group == k))} events{cuts_in_words(config)}, which leaves "
-                    f"{state} in a {part} part. Add events, loosen the cut, or change `split`."
+                    f"{name} has {sizes[k]:,} event{'s' * int(sizes[k] != 1)}{independent}{cuts_in_words(config)}, "
+                    f"which leaves {state} in a {part} part. {hint}Add events, loosen the cut, or change `split`."
                 )
-    return folds, place
+
+
+def _refuse_inseparable_copies(events: Events, strata: Array, config: Config) -> None:
+    """An event with a copy in every fold can train no model."""
+    if not (events.copies and config.split.folds):
+        return
+    rows, family = events.copies.among(events.event_keys)
+    lost, sizes = rows[events.copies.tested.all(axis=1)[family]], np.abs(events.w)
+    sums = np.bincount(strata, sizes)
+    shares = np.bincount(strata[lost], sizes[lost], len(sums)) / np.where(sums > 0, sums, 1)
+    if shares.max() > _MOST_NEVER_TRAINED:
+        row = np.argmax(strata == shares.argmax())
+        name = f"sample {list(events.samples)[events.sample[row]]!r}"
+        name += f", class {events.classes[events.y[row]]!r}" if events.classes else ""
+        raise InputError(
+            f"{name}: {shares.max():.0%} of the events have copies, with the same features and other ids, in every "
+            "fold, so no model could learn from them and be tested fairly. Remove the copies (`balance` and weights "
+            "do the work of oversampling), give them the id of their original, or use `split: {test: 0.25}`."
+        )
+
+
+def _note_copies(events: Events, config: Config, log: Log) -> None:
+    if copies := events.copies:
+        remedy = "They stay in one part"
+        if config.split.folds:
+            remedy = "No model learns from or is validated on a copy of an event that it scores"
+        log.note(
+            f"{len(copies.members):,} events are copies of {len(copies.names):,}, with the same features. "
+            f"{remedy}, and errors count them as one."
+        )

@@ -1,7 +1,7 @@
 """The selected events of a study, in memory."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,9 @@ from heplearn.arrays import Array
 from heplearn.events.disk import Spool
 from heplearn.events.features import renumbered
 from heplearn.events.inputs import Data, Feature, Objects
+from heplearn.events.repeats import places_among
 from heplearn.events.source import Source
+from heplearn.events.splits import scramble
 from heplearn.metrics.weighted import unit_numbers
 
 if TYPE_CHECKING:
@@ -62,6 +64,26 @@ class Everything:
     stands_for: Array
 
 
+@dataclass(frozen=True)
+class Copies:
+    """Families of events that are copies of each other.
+
+    `members` has the sorted keys of those events, and `family` each one's number. A family has a key in `names`,
+    and a row of `tested`, which marks the folds that its members lie in.
+    """
+
+    members: Array
+    family: Array
+    names: Array
+    tested: Array
+
+    def among(self, event_keys: Array) -> tuple[Array, Array]:
+        """Return the rows that belong to a family, and its number."""
+        places = places_among(self.members, event_keys)
+        rows = np.flatnonzero(places >= 0)
+        return rows, self.family[places[rows]]
+
+
 def columns_as_fields(arrays: dict[Any, Array], labels: list[str], class_of: Array | None) -> dict[str, Any]:
     """Return the fields of `Events` that have a value for each row."""
     names = "x", "y", "w", "sample", "file", "entry", "ids", "index", "train_w", "flattened", "in_signal_region"
@@ -79,6 +101,7 @@ class Events:
     In a task on nodes or edges, `elements` has their classes and `y`; the rows then become those, and `whole`
     has the events. `kinds` has the labels as given, before any were merged into signal and background, and each row's.
     If the rows are objects, `index` is their place in their event. With `everything`, the rows are a subset.
+    `signals` has the samples of each signal hypothesis.
     """
 
     features: list[Feature]
@@ -104,6 +127,8 @@ class Events:
     flattened: Array | None = None
     in_signal_region: Array | None = None
     everything: Everything | None = None
+    copies: Copies | None = None
+    signals: dict[str, list[int]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.w)
@@ -128,10 +153,37 @@ class Events:
         """A number for each row that rows of one event share."""
         return place_keys(self.file, self.entry) if self.ids is None else self.ids
 
+    @property
+    def event_keys(self) -> Array:
+        """A number for each row that rows of one event share. Samples that are cut from one table share its events."""
+        first_use: dict[object, int] = {}
+        tables = [
+            first_use.setdefault((file.path, file.name) if file.path else i, i) for i, file in enumerate(self.files)
+        ]
+        return event_keys(np.array(tables)[self.file], self.entry, self.ids)
+
+    @property
+    def unit_keys(self) -> Array:
+        """Like `event_keys`, but copies share one too. Unlike `units`, they mean the same in every chunk."""
+        keys = self.event_keys
+        if self.copies:
+            rows, family = self.copies.among(keys)
+            keys[rows] = self.copies.names[family]
+        return keys
+
     @cached_property
     def units(self) -> Array | None:
         """Number the independent events, which errors and tests count. None if each row is one."""
-        return unit_numbers(self.keys)
+        return unit_numbers(self.unit_keys)
+
+    @property
+    def make_up(self) -> Array | None:
+        """A factor on each row's weight in training and validation, for the folds that leave it out as a copy."""
+        if not self.copies or (others := self.copies.tested.shape[1] - 1) == 0:
+            return None
+        factors, (rows, family) = np.ones(len(self)), self.copies.among(self.event_keys)
+        factors[rows] = others / np.maximum(np.sum(~self.copies.tested, axis=1), 1)[family]
+        return factors
 
     def units_of(self, rows: Array) -> Array | None:
         return None if self.units is None else self.units[rows]
@@ -170,3 +222,8 @@ class Events:
 
 def place_keys(file: Array | int, entry: Array) -> Array:
     return np.asarray(file, np.uint64) << np.uint64(40) | entry.astype(np.uint64)
+
+
+def event_keys(file: Array | int, entry: Array, ids: Array | None) -> Array:
+    """An id names an event within its file only, for most simulations number each file from 1."""
+    return place_keys(file, entry) if ids is None else scramble(ids) + np.asarray(file, np.uint64)

@@ -1,6 +1,9 @@
 """From the labels that samples and columns give to numbered classes."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,6 +15,9 @@ from heplearn.study.log import Log
 
 _SIGNAL = ("signal", "sig", "s", "1", "true", "yes")
 _BACKGROUND = ("background", "bkg", "bg", "b", "0", "-1", "false", "no")
+_STANDARD = ("signal", "background")
+_FEW = 3
+_SHORTEST_WORD = 5  # shorter names differ by a letter on purpose, as tH and ttH do
 
 
 class Labels:
@@ -44,7 +50,8 @@ class Labels:
         """Return the names of the classes, and the class of each code. `cuts` words the cuts for messages."""
         words = self._vocabulary.words
         _refuse_case_twins(words)
-        present = sorted((words[code] for code in np.unique(codes[w != 0])), key=_natural)
+        counts = dict(zip(words, np.bincount(codes[w != 0], minlength=len(words)).tolist(), strict=True))
+        present = sorted((word for word in words if counts[word]), key=_natural)
         wanted = [_find(name, words) for name in signal] if signal else _plain_signal(present)
         if len(present) < 2 or (wanted and not 0 < len(set(wanted) & set(present)) < len(present)):
             if lost := [word for word in words if word not in present]:
@@ -54,6 +61,11 @@ class Labels:
             raise InputError(
                 f"every event is {listing(wanted or present)}, and a classifier needs two classes. Check the labels."
             )
+        _refuse_misspelt({word: counts[word] for word in present}, wanted)
+        if wanted and len(merged := [word for word in present if word not in wanted]) > 1:
+            if rare := [word for word in merged if counts[word] <= _FEW]:
+                log.warn(f"Label {listing(rare)} has at most {_FEW} events, and counts as background.")
+            log.note(f"The background is the labels {listing(merged)}.")
         if len(present) == 2 and not wanted:
             wanted = present[1:]
             log.note(f"The signal is class {wanted[0]!r}; to choose, set `signal` (--signal).")
@@ -100,3 +112,54 @@ def _refuse_case_twins(words: Sequence[str]) -> None:
             f"the labels {listing(sorted(twins, key=str.casefold))} differ only in case, so they may be one class "
             "or two. Spell each class one way, with names that differ by more than case."
         )
+
+
+def _refuse_misspelt(counts: Mapping[str, int], signal: Sequence[str]) -> None:
+    """Stop at a label that seems a slip for another, unless both go to the same class anyway."""
+    for word, count in counts.items():
+        for meant, usual in counts.items():
+            is_harmless = bool(signal) and (word in signal) == (meant in signal)
+            is_standard = meant.casefold() in _STANDARD
+            if word == meant or is_harmless or word.casefold() in _STANDARD:
+                continue
+            if (is_standard or count <= usual) and _is_slip(word, meant, count, is_standard or count <= usual / 100):
+                raise InputError(
+                    f"class {word!r} has {count:,} event{'s' * (count != 1)}, and its label looks like a slip. "
+                    f"Did you mean {meant!r}? Mend the label or cut those events; if it is a class of its own, "
+                    "give it a name that differs more."
+                )
+
+
+def _is_slip(word: str, meant: str, count: int, is_suspect: bool) -> bool:
+    """Stray punctuation is always a slip, and one small letter is if the label `is_suspect`.
+
+    Digits, signs and capitals tell real classes apart: W+ and W-, m100 and m200, ttbar and ttbarW.
+    """
+    if _bare(word) == _bare(meant):
+        return True
+    if not (is_suspect or count <= _FEW) or len(meant) < _SHORTEST_WORD:
+        return False
+    start = _shared_start(word, meant)
+    end = _shared_start(word[start:][::-1], meant[start:][::-1])
+    typed, right = (text[start : len(text) - end] for text in (word, meant))
+    if not re.fullmatch("[a-z]*", typed + right):
+        return False
+    is_replaced = len(typed) == len(right) == 1  # it may well give another word: proton, photon
+    is_swapped = len(typed) == 2 and typed == right[::-1]
+    return len(typed + right) == 1 or is_swapped or (is_replaced and (count <= _FEW or meant.casefold() in _STANDARD))
+
+
+def _shared_start(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(str.__eq__, one.lower(), other.lower())))
+
+
+def _bare(word: str) -> str:
+    """Strip what cannot be part of a name, and spell numbers one way."""
+    word = word.strip(' _,;:!?"`').rstrip(".").casefold() or word
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", word)
+
+
+def misspelling_hint(name: str, names: Sequence[str]) -> str:
+    """Return a sentence that offers a similar name, if there is one."""
+    near = get_close_matches(name, [other for other in names if other != name], n=1)
+    return f"Did you mean {near[0]!r}? " if near else ""

@@ -9,9 +9,9 @@ import numpy as np
 
 from heplearn.arrays import Array, even_chances
 from heplearn.events.disk import Spool
-from heplearn.events.splits import scramble
+from heplearn.events.splits import common_keys, scramble
 from heplearn.resources import memory_limit
-from heplearn.study.events import place_keys
+from heplearn.study.events import event_keys, place_keys
 
 DEFAULT_SHARE = 0.7
 _LIBRARIES = 700e6
@@ -42,6 +42,12 @@ def _strata(arrays: dict[Any, Array]) -> Array:
     return np.where(arrays["w"] != 0, arrays["sample"].astype(np.int64) * 1000 + labels, -1)
 
 
+def _lots(arrays: dict[Any, Array]) -> Array:
+    """Rows of one event are drawn together. An id that very many rows have is a filler, which must show in the draw."""
+    keys = event_keys(arrays["file"], arrays["entry"], arrays.get("ids"))
+    return np.where(np.isin(keys, common_keys(keys)), place_keys(arrays["file"], arrays["entry"]), keys)
+
+
 class Subset:
     """Small samples and classes are kept whole, and large ones share the remaining room."""
 
@@ -62,7 +68,7 @@ class Subset:
             room = np.clip(_SUBSET_SHARE * budget.most_events(arrays), _FEWEST, _MOST)
             which = np.searchsorted(strata, _strata(arrays))
             chance = (even_chances(sizes * (strata >= 0) + (strata < 0), room) * (strata >= 0))[which]
-            rows = np.flatnonzero(scramble(place_keys(arrays["file"], arrays["entry"]), 1 << 40) / 2.0**64 < chance)
+            rows = np.flatnonzero(scramble(_lots(arrays), 1 << 40) / 2.0**64 < chance)
             pieces.append(
                 {key: own[rows] for key, own in arrays.items()}
                 | {"position": start + rows, "stands_for": 1 / chance[rows]}

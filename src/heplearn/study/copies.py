@@ -1,0 +1,91 @@
+"""Finds the events of a study that are copies of each other, as oversampling makes them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from heplearn.arrays import Array, some_rows
+from heplearn.events.repeats import Rarity, common_multiple, object_keys, places_among, repeated_keys
+from heplearn.events.splits import fold_numbers, row_keys
+from heplearn.study.events import Copies, Events
+
+_MOST_SAMPLED_VALUES = 2_000_000
+_MOST_MIXED = 0.05
+
+
+def find_copies(events: Events, folds: int | None) -> Copies | None:
+    """Look through all events, those on disk too. None if no two are copies."""
+    keys = np.empty(events.everything.count if events.everything else len(events), np.uint64)
+    count = 0
+    for chunk in _pieces(events):
+        found = _value_keys(chunk)[chunk.w != 0]
+        keys[count : count + len(found)], count = found, count + len(found)
+    repeated, counts = repeated_keys(keys[:count])
+    del keys
+    if not len(repeated):
+        return None
+    distinct = count - int(counts.sum()) + len(counts)
+    sampled = some_rows(np.flatnonzero(events.w), max(_MOST_SAMPLED_VALUES // len(events.features), 2000))
+    rarity, multiple = Rarity(events.x[sampled, : len(events.features)], distinct), common_multiple(counts, distinct)
+    is_certain = (counts <= 10 * multiple) & (counts % multiple == 0) if multiple else np.zeros(len(counts), bool)
+    group, event, outcome, fold, is_certain = map(
+        np.concatenate,
+        zip(*(_suspects(chunk, repeated, is_certain, rarity, folds) for chunk in _pieces(events)), strict=True),
+    )
+    # Different events with the same values often differ in their label or target, and copies do not.
+    doubtful = np.bincount(group[~is_certain], minlength=len(repeated)) > 0
+    if np.sum(_varies(outcome, group, len(repeated)) & doubtful) > _MOST_MIXED * doubtful.sum():
+        group, event, fold = group[is_certain], event[is_certain], fold[is_certain]
+    rows = _varies(event, group, len(repeated))[group]
+    return _joined(repeated[group[rows]], event[rows], fold[rows], folds) if rows.any() else None
+
+
+def _pieces(events: Events) -> Iterable[Events]:
+    return events.chunks() if events.everything else [events]
+
+
+def _value_keys(events: Events) -> Array:
+    keys = row_keys(events.x[:, : len(events.features)])
+    if events.objects is None or not len(repeated_keys(keys.copy())[0]):
+        return keys
+    return np.asarray(keys ^ object_keys(events.objects))
+
+
+def _suspects(
+    events: Events, repeated: Array, is_certain: Array, rarity: Rarity, folds: int | None
+) -> tuple[Array, Array, Array, Array, Array]:
+    """For the rows that may be copies: their group in `repeated`, event, label or target, fold, and certainty."""
+    group = places_among(repeated, _value_keys(events))
+    rows = np.flatnonzero((group >= 0) & (events.w != 0))
+    _, first, which = np.unique(group[rows], return_index=True, return_inverse=True)
+    is_unlikely, is_impossible = rarity.judge(events.x[rows[first], : len(events.features)])
+    is_copy = is_impossible[which] | is_certain[group[rows]]
+    is_suspect = is_unlikely[which] | is_copy
+    rows = rows[is_suspect]
+    outcome = row_keys(events.y[rows, None] if events.y.ndim == 1 else events.y[rows])
+    fold = fold_numbers(events.ids[rows], folds) if folds and events.ids is not None else np.zeros(len(rows), np.int16)
+    return group[rows], events.event_keys[rows], outcome, fold, is_copy[is_suspect]
+
+
+def _varies(values: Array, group: Array, groups: int) -> Array:
+    """Mark the groups whose values are not all the same."""
+    one_of_each = np.zeros(groups, values.dtype)
+    one_of_each[group] = values
+    return np.bincount(group[values != one_of_each[group]], minlength=groups) > 0
+
+
+def _joined(value_keys: Array, event_keys: Array, fold: Array, folds: int | None) -> Copies:
+    """Events that share a row are one family, and so are those that a chain of such events links."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    members, member = np.unique(event_keys, return_inverse=True)
+    _, first, group = np.unique(value_keys, return_index=True, return_inverse=True)
+    links = coo_array((np.ones(len(member), bool), (member, member[first[group]])), shape=(len(members),) * 2)
+    count, family = connected_components(links, directed=False)
+    # A name that comes from the values does not depend on the order of the rows.
+    names = np.full(count, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(names, family[member], value_keys)
+    tested = np.zeros((count, folds or 1), bool)
+    tested[family[member], fold] = True
+    return Copies(members, family, names, tested)
