@@ -10,6 +10,7 @@ from conftest import gaussians, study
 from numpy.testing import assert_allclose, assert_array_equal
 
 import heplearn as hl
+from heplearn.run.store import FORMAT
 
 FRAME = gaussians(1000).assign(event=np.arange(1000), m=np.arange(1000) / 7)
 
@@ -101,7 +102,7 @@ def test_a_run_is_replaced_only_if_it_holds_nothing_else(folder, tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "message"),
     [
-        ("_manifest.json", lambda data: data.replace(b'"format": 1', b'"format": 99'), "run format 99"),
+        ("_manifest.json", lambda data: data.replace(b'"format": %d' % FORMAT, b'"format": 99'), "run format 99"),
         ("trees.npz", lambda data: data[:500], "damaged"),
         ("trees.json", lambda data: data.replace(b"sigmoid", b"eval"), "damaged"),
     ],

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from heplearn.arrays import Array
-from heplearn.outputs import new_file
+from heplearn.outputs import whole_file
 
 SECONDS_APART = 20.0
+_DIGITS = 24
+ANY_DIGEST = "[0-9a-f]" * _DIGITS  # as a glob
 
 
 def digest(*things: Any) -> str:
@@ -24,7 +26,7 @@ def digest(*things: Any) -> str:
             if isinstance(thing, np.ndarray)
             else repr(thing).encode()
         )
-    return total.hexdigest()[:24]
+    return total.hexdigest()[:_DIGITS]
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,12 @@ class Checkpoint:
 
     def save(self, facts: Any, arrays: list[Array]) -> None:
         # A worker may not see the folder, and can train all the same.
-        with suppress(OSError), new_file(self.folder / f"{self.name}.npz", overwrite=True) as scratch:
+        with suppress(OSError), whole_file(self.folder / f"{self.name}.npz") as scratch:
             np.savez(scratch, np.frombuffer(json.dumps(facts).encode(), np.uint8), *arrays)
+
+    def remove_all(self) -> None:
+        for path in self.folder.glob(f"{ANY_DIGEST}.npz"):
+            path.unlink(missing_ok=True)
 
 
 class Timer:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from heplearn.api.folders import RUN_FILES, Output, PathLike
+from heplearn.api.folders import RUN, Output, PathLike
 from heplearn.control.options import Options
 from heplearn.control.policy import Evaluation, Policy, evaluate
 from heplearn.control.training import Training, copies_to_test, train
@@ -19,9 +19,10 @@ from heplearn.errors import InputError
 from heplearn.events.inputs import Feature
 from heplearn.program import Program, inputs
 from heplearn.report import agent_page
+from heplearn.run.folder import damaged
 from heplearn.run.json_file import jsonable
 from heplearn.run.provenance import write_provenance
-from heplearn.run.store import damaged, load_trained, save_trained
+from heplearn.run.store import open_run, save_trained
 from heplearn.run.trained import Parts, StoredModel, Trained
 from heplearn.sections import validated
 
@@ -69,7 +70,7 @@ class Agent:
             save_trained(self._trained(), folder)
             write_provenance(folder, [])
 
-        return Output(out, RUN_FILES, overwrite, verbose).reported(work, agent_page.page, write)[0]
+        return Output(out, RUN, overwrite, verbose).reported(work, agent_page.page, write)[0]
 
     @property
     def _result(self) -> Training:
@@ -110,7 +111,7 @@ class Agent:
     @classmethod
     def load(cls, run: PathLike) -> "Agent":
         """Open a saved agent. It holds only data, so no code in it can run."""
-        trained = load_trained(Path(run))
+        trained = open_run(Path(run))[0]
         if trained.task != "control":
             raise InputError(f"{run} is not the run of an agent.")
         with damaged(Path(run)):

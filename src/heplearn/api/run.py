@@ -1,14 +1,17 @@
 """A run in Python."""
 
+import json
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from heplearn.api.folders import REPORT_FILES, Output, PathLike
+from heplearn.api.discretion import discreet
+from heplearn.api.folders import REPORT, Output, PathLike
 from heplearn.cluster import cluster
 from heplearn.errors import InputError
 from heplearn.events.formats import open_sources
@@ -17,10 +20,12 @@ from heplearn.events.joined import join_hits
 from heplearn.events.select import as_frame, concatenate
 from heplearn.events.source import Source
 from heplearn.events.write import write_table
+from heplearn.reads import recording_reads
+from heplearn.run.blinding import blinding_of
+from heplearn.run.folder import FIGURES, METRICS, SCORES, RunFolder, damaged
 from heplearn.run.generating import generated_chunks
-from heplearn.run.json_file import read_json
 from heplearn.run.scoring import Request, score_chunks
-from heplearn.run.store import damaged, load_trained
+from heplearn.run.store import open_run
 from heplearn.run.trained import Trained
 
 
@@ -31,12 +36,24 @@ class Run:
         self,
         trained: Trained,
         metrics: dict[str, Any],
-        score_table: Callable[[], Any],
-        path: Path | None,
+        folder: RunFolder | None,
+        score_table: Callable[[], Any] | None = None,
         page: Callable[[], Any] | None = None,
     ) -> None:
-        self._trained, self._score_table, self._page = trained, score_table, page
-        self.metrics, self.path = metrics, path
+        """`score_table` and `page` make those from a study in memory. Without them, they come from the `folder`."""
+        self._trained, self._folder, self._score_table, self._page = trained, folder, score_table, page
+        self._figures_json: str | None = None
+        self.metrics, self.path = metrics, folder.path if folder else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A study cannot be pickled, so its scores and plots go as data, unless the folder has them."""
+        if self._folder is None and self._score_table:
+            _ = self.scores
+        if self._folder is None and self._page and not self._figures_json:
+            from heplearn.report import stored_figures
+
+            self._figures_json = stored_figures.as_json(self.plots())
+        return vars(self) | {"_score_table": None, "_page": None}
 
     def __repr__(self) -> str:
         return f"<heplearn run: {self._trained.task}, models {self.models}, best {self.best!r}>"
@@ -50,9 +67,14 @@ class Run:
         """Return the report's plots by name, as new Matplotlib figures. `style` names one of mplhep's, such as
         "CMS".
         """
+        from heplearn.report import stored_figures
+
         if self._page:
             return self._page().figures(style)
-        return plots(self.path, style) if self.path and "verdict" in self.metrics else {}
+        if self._folder and "verdict" in self.metrics:
+            with damaged(self._folder.path):
+                return stored_figures.drawn(self._folder.read_json(FIGURES), style)
+        return stored_figures.drawn(json.loads(self._figures_json or "{}"), style)
 
     @property
     def best(self) -> str:
@@ -69,7 +91,23 @@ class Run:
     @cached_property
     def scores(self) -> Any:
         """The content of scores.parquet, as a DataFrame."""
-        return self._score_table().to_pandas()
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        if self._score_table:
+            return self._score_table().to_pandas()
+        if not (self._folder and SCORES in self._folder.marks):
+            raise InputError("this run has no table of scores.")
+        with damaged(self._folder.path):
+            return pq.read_table(pa.BufferReader(self._folder.read(SCORES))).to_pandas()
+
+    @contextmanager
+    def _command(self) -> Iterator[None]:
+        """Span a command that has this run among its inputs."""
+        with recording_reads():
+            if self._folder:
+                self._folder.protect()
+            yield
 
     def predict(self, events: Any, model: str | None = None, **options: Any) -> Any:
         """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index.
@@ -77,7 +115,8 @@ class Run:
         The options are `tree`, `hits`, `friends`, `keep`, `cut`, `novelty`, `nominal`, `chunk_size`,
         `scheduler` and `workers`.
         """
-        chunks = list(self._scored(events, model, None, partial(warnings.warn, stacklevel=2), **options))
+        with self._command():
+            chunks = list(self._scored(events, model, partial(warnings.warn, stacklevel=2), **options))
         frame = as_frame({name: concatenate(name, [chunk[name] for chunk in chunks]) for name in chunks[0]})
         if hasattr(events, "iloc") and hasattr(frame, "iloc"):
             frame.index = events.index
@@ -89,13 +128,13 @@ class Run:
         """Score files into `out`, a chunk at a time, and return the number of rows. The options are those of
         `predict`.
         """
-        return write_table(Path(out), self._scored(events, model, Path(out), print, **options), overwrite=overwrite)
+        with self._command():
+            return write_table(Path(out), self._scored(events, model, print, **options), overwrite=overwrite)
 
     def _scored(
         self,
         events: Any,
         model: str | None,
-        out: Path | None,
         tell: Callable[[str], None],
         *,
         tree: str | None = None,
@@ -108,7 +147,7 @@ class Run:
     ) -> Iterator[dict[str, Any]]:
         request = Request(model, [keep] if isinstance(keep, str) else keep, **options)
         with cluster(scheduler, workers):
-            yield from score_chunks(self._trained, self._open(events, tree, hits, friends, out), request, tell)
+            yield from score_chunks(self._trained, self._open(events, tree, hits, friends), request, tell)
 
     def sample(
         self,
@@ -120,7 +159,8 @@ class Run:
         seed: int | None = None,
     ) -> Any:
         """Return what `generate` writes."""
-        chunks = list(generated_chunks(self._trained, model, n, conditions, tree, seed))
+        with self._command():
+            chunks = list(generated_chunks(self._trained, model, n, conditions, tree, seed))
         return as_frame({name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]})
 
     def generate(
@@ -135,16 +175,17 @@ class Run:
         overwrite: bool = False,
     ) -> int:
         """Write `n` generated events, or one for each row of `conditions`, and return their number."""
-        _refuse_input_as_output(Path(out), [] if conditions is None else open_sources(conditions, tree))
-        return write_table(
-            Path(out), generated_chunks(self._trained, model, n, conditions, tree, seed), "Events", overwrite
-        )
+        with self._command():
+            chunks = generated_chunks(self._trained, model, n, conditions, tree, seed)
+            return write_table(Path(out), chunks, "Events", overwrite)
 
     def export(self, path: PathLike, model: str | None = None, *, overwrite: bool = False) -> str:
         """Write a model as .onnx or .hpp if it agrees with Python. Return a sentence on how it was checked."""
         from heplearn.export import export_model
 
-        return f"Wrote {model or self.best} to {path}. {export_model(self._trained, model, Path(path), overwrite)}"
+        with self._command():
+            checked = export_model(self._trained, model, Path(path), overwrite)
+        return f"Wrote {model or self.best} to {path}. {checked}"
 
     def check(
         self,
@@ -165,12 +206,13 @@ class Run:
         from heplearn.report import check_page
         from heplearn.study.checking import conduct_check
 
-        work = partial(
-            conduct_check, self._trained, self._open(events, tree, hits, friends), against, cut, weight, unblind
-        )
-        return Output(out, REPORT_FILES, overwrite, verbose).reported(work, check_page.page)[1]
+        given = [events, *([] if hits is None else [hits]), *({} if friends is None else as_friends(friends)).values()]
+        with self._command(), discreet(given if blinding_of(self._trained) and not unblind else []):
+            sources = self._open(events, tree, hits, friends)
+            work = partial(conduct_check, self._trained, sources, against, cut, weight, unblind)
+            return Output(out, REPORT, overwrite, verbose).reported(work, check_page.page)[1]
 
-    def _open(self, events: Any, tree: str | None, hits: Any, friends: Any, out: Path | None = None) -> list[Source]:
+    def _open(self, events: Any, tree: str | None, hits: Any, friends: Any) -> list[Source]:
         trained = self._trained
         if use := {"generation": "`generate`", "control": "`agent --policy`"}.get(trained.task):
             raise InputError(f"this run scores no events. Use it with {use} or `export`.")
@@ -181,7 +223,6 @@ class Run:
             alias: open_sources(files) for alias, files in ({} if friends is None else as_friends(friends)).items()
         }
         tables = [] if hits is None else open_sources(hits)
-        _refuse_input_as_output(out, [*sources, *tables, *(one for own in others.values() for one in own)])
         for alias, own in others.items():
             sources = join_friends(sources, own, alias, [trained.event_id or ""])
         return join_hits(sources, tables, trained.hit_key) if tables and trained.hit_key else sources
@@ -191,34 +232,10 @@ class Run:
         return self._trained.model(model).meaning
 
 
-def _refuse_input_as_output(path: Path | None, inputs: Sequence[Source]) -> None:
-    if path and path.exists() and any(source.path and source.path.samefile(path) for source in inputs):
-        raise InputError(f"{path} is one of the input files. Write to a new file.")
-
-
-def no_scores() -> Any:
-    raise InputError("this run has no table of scores.")
-
-
-def stored_scores(run: Path) -> Any:
-    import pyarrow.parquet as pq
-
-    with damaged(run):
-        return pq.read_table(run / "scores.parquet")
-
-
 def load(run: PathLike) -> Run:
     """Open a stored run. It holds only data, so no code in it can run."""
-    path = Path(run).absolute()
-    trained = load_trained(path)
-
-    with damaged(path):
-        return Run(
-            trained,
-            read_json(path / "metrics.json"),
-            partial(stored_scores, path) if (path / "scores.parquet").exists() else no_scores,
-            path,
-        )
+    trained, folder = open_run(Path(run).absolute())
+    return Run(trained, folder.read_json(METRICS), folder)
 
 
 def plots(folder: PathLike, style: str | None = None) -> dict[str, Any]:

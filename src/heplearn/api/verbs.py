@@ -1,24 +1,28 @@
 """The verbs that start from files."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from heplearn.api.folders import REPORT_FILES, RUN_FILES, Output, PathLike
-from heplearn.api.run import Run, no_scores, stored_scores
+from heplearn.api.discretion import discreet
+from heplearn.api.folders import EXPLORATION, RUN, Output, PathLike
+from heplearn.api.run import Run
 from heplearn.cluster import cluster
 from heplearn.errors import InputError, listing
 from heplearn.events.formats import openers
 from heplearn.events.select import as_frame, read_columns
-from heplearn.outputs import new_folder
+from heplearn.reads import protect, recording_reads
 from heplearn.run.blinding import Blindfold, Blinding, blinding_of
+from heplearn.run.folder import CONFIG, METRICS
 from heplearn.run.json_file import write_json
 from heplearn.run.provenance import write_provenance
-from heplearn.run.store import load_trained, save_trained
+from heplearn.run.store import open_run, save_trained
 
 
+@recording_reads()
 def read(
     events: Any,
     expressions: Sequence[str] | Mapping[str, str] | None = None,
@@ -36,6 +40,7 @@ def read(
     return as_frame(read_columns(openers(events, tree), expressions, cut, chunk_size))
 
 
+@recording_reads()
 def train(
     config: PathLike | Mapping[str, Any],
     out: PathLike | None = None,
@@ -57,8 +62,12 @@ def train(
 
     settings, base = load_config(config, {"unblind": unblind, "memory": memory, "style": style})
     leads = _leads(scheduler or workers)
-    output = Output(out if leads else None, RUN_FILES, overwrite, verbose and leads, settings.style)
-    with cluster(scheduler, workers):
+    output = Output(out if leads else None, RUN, overwrite, verbose and leads, settings.style)
+    if not isinstance(config, Mapping):
+        protect([Path(config)])
+        output.kept = [CONFIG] if out is not None and _is_config_of(Path(out), Path(config)) else []
+    blind = [sample for sample in settings.samples if sample.is_data and not settings.unblind]
+    with cluster(scheduler, workers), discreet([_all_files(sample) for sample in blind], base):
         if settings.task == "generation":
             from heplearn.report import generation_page
             from heplearn.study.generation import conduct_generation
@@ -67,15 +76,19 @@ def train(
 
         from heplearn.report import study_page
         from heplearn.study.conduct import conduct
-        from heplearn.study.workplace import Workplace
+        from heplearn.study.workplace import workplace_beside
 
-        workplace, run = None if out is None else Workplace.beside(Path(out), resume), None
-        try:
-            run = _run(lambda log: conduct(settings, base, log, workplace), study_page.page, output)
-        finally:
-            if workplace and leads:
-                workplace.tidy(is_finished=run is not None)
-        return run
+        with nullcontext() if out is None else workplace_beside(Path(out), resume, leads) as workplace:
+            work, journal = partial(conduct, settings, base, workplace=workplace), workplace and workplace.journal
+            return _run(work, study_page.page, output, [sample.name for sample in blind], journal)
+
+
+def _is_config_of(run: Path, config: Path) -> bool:
+    return (run / CONFIG).exists() and config.samefile(run / CONFIG)
+
+
+def _all_files(sample: Any) -> list[Any]:
+    return [*sample.files, *(sample.friends or {}).values(), *(sample.hits.files if sample.hits else ())]
 
 
 def _leads(uses_cluster: Any) -> bool:
@@ -88,6 +101,7 @@ def _leads(uses_cluster: Any) -> bool:
     return bool(devices.jax.process_index() == 0)
 
 
+@recording_reads()
 def reweight(
     source: Any,
     reference: Any,
@@ -118,18 +132,21 @@ def reweight(
     ]
     settings, base = load_config({"samples": samples, "signal": "reference", "event_id": None, **keys})
     work = partial(conduct_reweighting, settings, base, _blindfold(blind, blind_as))
-    return _run(work, reweighting_page.page, Output(out, RUN_FILES, overwrite, verbose))
+    blind_sides = list(sides) if blind or blind_as else []
+    with discreet([sides[side][0] for side in blind_sides]):
+        return _run(work, reweighting_page.page, Output(out, RUN, overwrite, verbose), blind_sides)
 
 
 def _blindfold(expression: str | None, run: PathLike | None) -> Callable[[Any], Any] | None:
     if run is None:
         return partial(Blindfold, Blinding(expression)) if expression else None
-    trained = load_trained(Path(run))
+    trained = open_run(Path(run))[0]
     if expression or trained.rows or not (blinding := blinding_of(trained)):
         raise InputError(f"give either --blind, or --blind-as with a blind run of whole events, which {run} must be.")
     return partial(Blindfold, blinding, trained=trained)
 
 
+@recording_reads()
 def explore(
     events: Any,
     out: PathLike | None = None,
@@ -155,7 +172,7 @@ def explore(
     settings, base = load_config(
         {"task": "exploration", "samples": [{"files": events, "tree": tree}], "weight": weight, **keys}
     )
-    found, _ = Output(out, (*REPORT_FILES, "events.parquet"), overwrite, verbose).reported(
+    found, _ = Output(out, EXPLORATION, overwrite, verbose).reported(
         partial(conduct_exploration, settings, base, clusters),
         exploration_page.page,
         lambda found, folder: pq.write_table(found.table, folder / "events.parquet"),
@@ -168,27 +185,49 @@ def _refuse_other_keys(keys: Mapping[str, Any]) -> None:
         raise InputError(f"there is no option {listing(sorted(unknown))} here.")
 
 
-def _run(work: Callable[[Any], Any], page_of: Callable[[Any], Any], output: Output) -> Run:
+def _run(
+    work: Callable[[Any], Any],
+    page_of: Callable[[Any], Any],
+    output: Output,
+    blind_samples: Collection[str] = (),
+    journal: Any = None,
+) -> Run:
     from heplearn.study.record import write_run
 
-    (results, metrics), path = (
-        output.reported(work, page_of, write_run),
-        None if output.out is None else Path(output.out),
-    )
-    scores = partial(stored_scores, path.absolute()) if path and results.score_table else results.score_table
-    return Run(results.trained(), metrics, scores or no_scores, path, partial(page_of, results))
+    def write(results: Any, folder: Path) -> None:
+        write_run(results, folder, blind_samples)
+        if journal:
+            journal.copy_to(folder)
+        if output.kept and output.out is not None:
+            _spare_config(Path(output.out), folder)
+
+    results, metrics = output.reported(work, page_of, write)
+    # The scores of more events than fit in memory have moved from their cache into the run.
+    score_table = None if output.run_folder and getattr(results, "totals", None) else results.score_table
+    return Run(results.trained(), metrics, output.run_folder, score_table, partial(page_of, results))
 
 
+def _spare_config(run: Path, new: Path) -> None:
+    """The run's config is the input, and stays. The settled one goes beside it, if it differs."""
+    if (new / CONFIG).read_bytes() == (run / CONFIG).read_bytes():
+        (new / CONFIG).unlink()
+    else:
+        (new / CONFIG).rename(new / "config.settled.yaml")
+
+
+@recording_reads()
 def import_tmva(weights: PathLike, out: PathLike | None = None, *, overwrite: bool = False) -> Run:
     """Turn the weights file of a TMVA BDT into a run, whose scores are those of TMVA's Reader."""
     from heplearn.export.tmva import import_bdt
 
     source = Path(weights)
+    protect([source])
     trained = import_bdt(source)
     metrics = {"best": trained.best, "task": trained.task, "samples": {}, "models": {trained.best: {}}}
-    if out is not None:
-        with new_folder(Path(out), overwrite, RUN_FILES) as folder:
+    output = Output(out, RUN, overwrite, verbose=False)
+    with output.folder() as folder:
+        if folder:
             save_trained(trained, folder)
-            write_json(folder / "metrics.json", metrics)
+            write_json(folder / METRICS, metrics)
             write_provenance(folder, [{"path": str(source.resolve()), "bytes": source.stat().st_size}])
-    return Run(trained, metrics, no_scores, None if out is None else Path(out))
+    return Run(trained, metrics, output.run_folder)

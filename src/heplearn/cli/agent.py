@@ -6,8 +6,10 @@ from typer import Argument, Exit, Option
 import heplearn
 from heplearn.cli.options import Overwrite, Seed, Threads
 from heplearn.errors import InputError
+from heplearn.reads import protect, recording_reads
 
 
+@recording_reads()
 def agent(
     environment: Annotated[str, Argument(metavar="ENV", help="A Gymnasium id, such as CartPole-v1 or module:Name-v0.")],
     out: Annotated[Path | None, Option("--out", "-o", metavar="RUN", help="The folder to write the run to.")] = None,
@@ -35,6 +37,7 @@ def agent(
         )
     given = {"steps": steps, "goal": goal, "episodes": episodes, "seed": seed}
     options: dict[str, Any] = read_section(config) if config else {}
+    protect([config] if config else [])
     options |= {key: None if value == "null" else value for key, value in given.items() if value is not None}
     trained = heplearn.Agent(**options).fit(environment, out, overwrite=overwrite, verbose=True)
     print(f"Report: {out / 'report.html'}")

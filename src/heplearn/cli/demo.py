@@ -10,12 +10,11 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate a search, write its ROOT files and study.yaml, train, and report."""
-    from heplearn.api.folders import RUN_FILES
-    from heplearn.demo import FILES, write_demo
+    from heplearn.api.folders import DEMO
+    from heplearn.demo import write_demo
     from heplearn.outputs import new_folder
 
-    ours = [*FILES, *(f"run/{pattern}" for pattern in RUN_FILES)]
-    with new_folder(out, overwrite, ours) as folder:
+    with new_folder(out, DEMO, overwrite) as folder:
         write_demo(folder)
     print(f"Simulated the events. Now running: heplearn train {out / 'study.yaml'} -o {out / 'run'}")
     heplearn.train(out / "study.yaml", out / "run")

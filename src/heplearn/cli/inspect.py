@@ -4,10 +4,12 @@ from typing import Annotated
 from typer import Option
 
 from heplearn.cli.options import Files, Overwrite
+from heplearn.reads import recording_reads
 
 _MOST_ENTRIES = 100_000
 
 
+@recording_reads()
 def inspect(
     files: Files,
     config: Annotated[Path | None, Option(metavar="STUDY.yaml", help="Also write a starter config here.")] = None,

@@ -1,8 +1,6 @@
 """Arrays that do not fit in memory. They are read, not mapped, so that they never count as the process's own."""
 
-import shutil
 import tempfile
-import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from heplearn.arrays import Array
+from heplearn.scratch import ScratchFolder
+
+CACHE = "heplearn-cache-"
 
 
-class Scratch:
-    """A folder that goes when this object does. Copies in other processes leave it alone."""
+class Scratch(ScratchFolder):
+    """A folder for a cache, by default among the system's temporary files."""
 
     def __init__(self, parent: Path | None) -> None:
-        if parent:
-            parent.mkdir(parents=True, exist_ok=True)
-        self.path = Path(tempfile.mkdtemp(prefix="heplearn-cache-", dir=parent)).absolute()
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        super().__init__(parent or Path(tempfile.gettempdir()), CACHE)
 
 
 class Spool:

@@ -48,9 +48,22 @@ class Remote:
             ) from None
 
     @cached_property
-    def _size(self) -> int:
+    def version(self) -> dict[str, Any]:
+        """What the server said of the file when it was first asked."""
+        return self._present_version()
+
+    def _present_version(self) -> dict[str, Any]:
         system, path = self._place
-        return int(system.size(path))
+        system.invalidate_cache(path)
+        facts = system.info(path)
+        return {key: facts.get(key) for key in ("size", "ETag", "etag", "Last-Modified", "mtime")}
+
+    def differs_from(self, version: dict[str, Any]) -> bool:
+        """A server that does not answer is no sign of a change."""
+        try:
+            return self._present_version() != version
+        except OSError:
+            return False
 
     def matches(self) -> list["Remote"]:
         """Return the files that a pattern with * names."""
@@ -65,15 +78,12 @@ class Remote:
         return system.open(path, mode, block_size=_BLOCK_BYTES, cache_type="blockcache")
 
     def stat(self) -> Any:
-        return SimpleNamespace(st_size=self._size)
+        return SimpleNamespace(st_size=int(self.version["size"]))
 
     def resolve(self) -> "Remote":
         return self
 
     absolute = resolve
-
-    def samefile(self, other: Path) -> bool:
-        return False
 
 
 Place = Path | Remote

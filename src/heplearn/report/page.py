@@ -11,6 +11,7 @@ import heplearn
 from heplearn.report import canvas, stored_figures
 from heplearn.report.canvas import Plot
 from heplearn.report.words import Listing, Table
+from heplearn.run.folder import FIGURES
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Page:
 
         with canvas.style(style):
             shown = {name: [described(item) for item in items if item] for name, items in self.sections.items()}
-            stored_figures.write(figures, folder)
+            (folder / FIGURES).write_text(stored_figures.as_json(figures), encoding="utf-8")
         page = (
             environment()
             .get_template("page.html")

@@ -15,10 +15,9 @@ from matplotlib.ticker import FixedLocator
 
 from heplearn.errors import InputError
 from heplearn.report import canvas
+from heplearn.run.folder import FIGURES, damaged
 from heplearn.run.json_file import read_json
-from heplearn.run.store import damaged
 
-FILE = "figures.json"
 _MOST_INCHES = 100
 
 # Only these are read from a file, since other properties, such as usetex, would start programs.
@@ -44,7 +43,7 @@ def _frames(ax: Any) -> list[Any]:
     return [ax.transData, ax.get_xaxis_transform(), ax.get_yaxis_transform()]
 
 
-def write(figures: Mapping[str, Figure], folder: Path) -> None:
+def as_json(figures: Mapping[str, Figure]) -> str:
     """The figures must have been drawn, which settles their limits and colours."""
     plain = {
         name: {
@@ -53,8 +52,7 @@ def write(figures: Mapping[str, Figure], folder: Path) -> None:
         }
         for name, figure in figures.items()
     }
-    text = json.dumps(plain, default=lambda array: array.tolist(), separators=(",", ":"))
-    (folder / FILE).write_text(text, encoding="utf-8")
+    return json.dumps(plain, default=lambda array: array.tolist(), separators=(",", ":"))
 
 
 def _plain_axes(ax: Any) -> Plain:
@@ -108,11 +106,16 @@ def _plain_legend(ax: Any) -> Plain:
 
 
 def read(folder: Path, style: str | None) -> dict[str, Figure]:
-    if not (folder / FILE).is_file():
-        raise InputError(f"{folder} has no {FILE}. Give a folder that holds a report.")
-    with canvas.style(style), damaged(folder):
+    if not (folder / FIGURES).is_file():
+        raise InputError(f"{folder} has no {FIGURES}. Give a folder that holds a report.")
+    with damaged(folder):
+        return drawn(read_json(folder / FIGURES), style)
+
+
+def drawn(stored: Plain, style: str | None) -> dict[str, Figure]:
+    with canvas.style(style):
         figures: dict[str, Figure] = {}
-        for name, plain in read_json(folder / FILE).items():
+        for name, plain in stored.items():
             figure = figures[name] = canvas.NotebookFigure(tuple(np.minimum(plain["size"], _MOST_INCHES)))
             for own in plain["axes"]:
                 _draw(figure.add_axes(own["place"]), own)

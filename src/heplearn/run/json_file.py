@@ -10,9 +10,13 @@ MOST_JSON_BYTES = 64 << 20
 
 
 def read_json(path: Path) -> Any:
-    if path.stat().st_size > MOST_JSON_BYTES:
-        raise ValueError(f"{path.name} is over the limit of {MOST_JSON_BYTES >> 20} MB")
-    return json.loads(path.read_text(encoding="utf-8"))
+    return json.loads(read_within(path, MOST_JSON_BYTES))
+
+
+def read_within(path: Path, most_bytes: int) -> bytes:
+    if path.stat().st_size > most_bytes:
+        raise ValueError(f"{path.name} is over the limit of {most_bytes >> 20:,} MB")
+    return path.read_bytes()
 
 
 def write_json(path: Path, data: Any) -> None:

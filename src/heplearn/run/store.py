@@ -1,9 +1,7 @@
 """Trained models on disk: JSON and arrays, never a pickle."""
 
+import io
 import json
-import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -16,11 +14,13 @@ from heplearn.errors import InputError
 from heplearn.events.inputs import Feature
 from heplearn.models.trained_net import TrainedNet
 from heplearn.program import Program, Step
+from heplearn.reads import stamp
+from heplearn.run.folder import MANIFEST, MOST_ARCHIVE_BYTES, RunFolder, damaged
 from heplearn.run.json_file import read_json, write_json
 from heplearn.run.trained import Parts, StoredModel, Trained
 
-FORMAT = 1
-MOST_BYTES = 4 << 30
+FORMAT = 2
+EVENTS = "models/_events.npz"
 _PLAIN_KEYS = (
     "task",
     "classes",
@@ -41,6 +41,7 @@ _PLAIN_KEYS = (
 
 
 def save_trained(trained: Trained, run: Path) -> None:
+    """Write `models/`. The run is whole once `tie_files` has followed."""
     folder = run / "models"
     folder.mkdir()
     manifest = {"format": FORMAT} | {key: getattr(trained, key) for key in _PLAIN_KEYS}
@@ -54,32 +55,43 @@ def save_trained(trained: Trained, run: Path) -> None:
         }
         for name, model in trained.models.items()
     }
-    write_json(folder / "_manifest.json", manifest)
-    _save_arrays(folder / "_events.npz", trained.arrays)
+    write_json(run / MANIFEST, manifest)
+    _save_arrays(run / EVENTS, trained.arrays)
     for name, model in trained.models.items():
         _save_model(folder, name, model)
 
 
-def load_trained(run: Path) -> Trained:
-    folder = run / "models"
-    if not (folder / "_manifest.json").is_file():
-        raise InputError(f"{run} is not a run: it has no models/_manifest.json. Give the folder that `train` wrote.")
+def model_files(name: str) -> tuple[str, str]:
+    return f"models/{Path(name).name}.json", f"models/{Path(name).name}.npz"
+
+
+def open_run(run: Path) -> tuple[Trained, RunFolder]:
+    """The models' files are read at once, so that they outlast the folder, and each is unpacked when first used."""
+    if not (run / MANIFEST).is_file():
+        raise InputError(f"{run} is not a run: it has no {MANIFEST}. Give the folder that `train` wrote.")
     with damaged(run):
-        manifest = read_json(folder / "_manifest.json")
+        at_first, manifest = stamp(run / MANIFEST), read_json(run / MANIFEST)
         if manifest["format"] > FORMAT:
             raise InputError(
                 f"{run} has run format {manifest['format']}, and this heplearn reads up to {FORMAT}. Upgrade heplearn."
             )
+        folder = RunFolder.of(run, manifest)
+        if stamp(run / MANIFEST) != at_first:
+            raise InputError(f"{run} was replaced while it was being opened. Try again.")
+        folder.protect()
+        files = [file for name in manifest["models"] for file in model_files(name)]
+        held = {file: folder.read(file) for file in files if folder.has(file)}
         models = {
-            name: StoredModel(**facts, load=partial(_load_model, run, name, manifest))
+            name: StoredModel(**facts, load=partial(_load_model, folder, held, name, manifest))
             for name, facts in manifest["models"].items()
         }
-        return Trained(
+        trained = Trained(
             **{key: manifest[key] for key in _PLAIN_KEYS},
             features=[Feature(**feature) for feature in manifest["features"]],
             models=models,
-            arrays=_load_arrays(folder / "_events.npz"),
+            arrays=_load_arrays(folder.read(EVENTS)),
         )
+    return trained, folder
 
 
 def _save_model(folder: Path, name: str, model: StoredModel) -> None:
@@ -106,16 +118,16 @@ def _save_model(folder: Path, name: str, model: StoredModel) -> None:
     _save_arrays(folder / f"{name}.npz", arrays)
 
 
-def _load_model(run: Path, name: str, manifest: dict[str, Any]) -> Parts:
+def _load_model(folder: RunFolder, held: dict[str, bytes], name: str, manifest: dict[str, Any]) -> Parts:
     def program(listed: dict[str, Any]) -> Program:
         steps = [
             Step(op, tuple(args), {key: arrays[a] for key, a in data.items()}) for op, args, data in listed["steps"]
         ]
         return Program(listed["width"], np.float32, steps)
 
-    with damaged(run):
-        stem = Path(name).name
-        arrays, description = _load_arrays(run / "models" / f"{stem}.npz"), read_json(run / "models" / f"{stem}.json")
+    with damaged(folder.path):
+        text, archive = (held.get(file) or folder.read(file) for file in model_files(name))
+        arrays, description = _load_arrays(archive), json.loads(text)
         networks = [
             TrainedNet(
                 net["spec"], [arrays[a] for a in net["leaves"]], {k: program(p) for k, p in net["prepare"].items()}
@@ -138,29 +150,8 @@ def _save_arrays(path: Path, arrays: dict[str, Array]) -> None:
     np.savez(path, allow_pickle=False, **arrays)
 
 
-def _load_arrays(path: Path) -> dict[str, Array]:
-    with path.open("rb") as handle, np.load(handle, allow_pickle=False) as archive:
-        if sum(member.file_size for member in archive.zip.infolist()) > MOST_BYTES:
-            raise ValueError(f"{path.name} unpacks to more than the limit of {MOST_BYTES >> 30} GB")
+def _load_arrays(content: bytes) -> dict[str, Array]:
+    with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+        if sum(member.file_size for member in archive.zip.infolist()) > MOST_ARCHIVE_BYTES:
+            raise ValueError(f"an archive unpacks to more than the limit of {MOST_ARCHIVE_BYTES >> 30} GB")
         return dict(archive)
-
-
-@contextmanager
-def damaged(run: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        ArithmeticError,
-        AttributeError,
-        EOFError,
-        MemoryError,
-        RecursionError,
-        zipfile.BadZipFile,
-    ) as error:
-        raise InputError(f"{run}: the run is damaged or incomplete ({error}). Copy it again, whole.") from error

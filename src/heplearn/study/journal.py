@@ -1,12 +1,13 @@
 """The trials of a search, kept on disk so that it can be resumed."""
 
+import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from heplearn.outputs import new_file
+from heplearn.outputs import whole_file
+from heplearn.run.folder import damaged
 from heplearn.run.json_file import read_json, write_json
-from heplearn.run.store import damaged
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,16 @@ class Journal:
         return []
 
     def write(self, key: str, trials: list[Trial]) -> None:
-        with new_file(self.folder / f"{key}.json", overwrite=True) as scratch:
+        with whole_file(self.folder / f"{key}.json") as scratch:
             write_json(scratch, [asdict(trial) for trial in trials])
         self._written.add(self.folder / f"{key}.json")
 
-    def close(self) -> None:
+    def copy_to(self, run: Path) -> None:
+        """Put this study's trials into the run that is being written."""
         for path in self._written:
-            self.final.mkdir(exist_ok=True)
-            path.replace(self.final / path.name)
-        if self._written and not any(self.folder.iterdir()):
-            self.folder.rmdir()
+            (run / self.final.name).mkdir(exist_ok=True)
+            shutil.copy(path, run / self.final.name)
+
+    def remove_written(self) -> None:
+        for path in self._written:
+            path.unlink(missing_ok=True)

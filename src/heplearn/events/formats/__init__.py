@@ -13,6 +13,7 @@ from typing import Any
 from heplearn.errors import InputError, listing
 from heplearn.events.remote import Place, Remote, is_url
 from heplearn.events.source import Source, unreadable
+from heplearn.reads import watch, watch_file
 
 _MODULES = {
     ".root": "root",
@@ -49,23 +50,37 @@ def split_table(spec: str) -> tuple[str, str | None]:
 
 
 def find_files(spec: str, folder: Path = Path()) -> tuple[Sequence[Place], str | None]:
-    """Return the files that a path or glob names, in sorted order, and the table after its colon."""
+    """Return the files that a path or glob names, in sorted order, and the table after its colon.
+
+    They become inputs of the command, which may neither replace them nor finish if they change.
+    """
     pattern, table = split_table(spec)
+    places = _matches(pattern, folder)
+    for place in places:
+        if isinstance(place, Remote):
+            with unreadable(str(place)):
+                watch(str(place), partial(place.differs_from, place.version))
+        else:
+            watch_file(place)
+    return places, table
+
+
+def _matches(pattern: str, folder: Path) -> Sequence[Place]:
     if is_url(pattern):
         with unreadable(str(Remote(pattern))):
             if found := Remote(pattern).matches():
-                return found, table
+                return found
         raise InputError(f"{Remote(pattern)}: no file matches this pattern.")
     literal = folder / Path(pattern).expanduser()
     if literal.is_dir():
         raise InputError(f"{literal} is a folder. Name its files, as in '{literal / '*.root'}'.")
     if literal.exists():
-        return [literal], table
+        return [literal]
     matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
     if not matches:
         cause = "no file matches this pattern" if glob.has_magic(pattern) else "there is no such file"
         raise InputError(f"{literal}: {cause}. Check the path; in a config it is relative to the config.")
-    return [folder / match for match in sorted(matches)], table
+    return [folder / match for match in sorted(matches)]
 
 
 Opener = Callable[[], AbstractContextManager[Source]]
@@ -93,6 +108,15 @@ def openers(spec: Any, table: str | None = None, folder: Path = Path()) -> list[
         return [lambda: nullcontext(open_memory(spec))]
     paths, named = find_files(os.fspath(spec), folder)
     return [partial(_opened, path, named or table) for path in paths]
+
+
+def names_of(spec: Any, folder: Path = Path()) -> list[str]:
+    """Return what messages call the files or tables of a spec, as `openers` takes it."""
+    if isinstance(spec, list | tuple):
+        return [name for item in spec for name in names_of(item, folder)]
+    if isinstance(spec, str | os.PathLike):
+        return [str(place) for place in _matches(split_table(os.fspath(spec))[0], folder)]
+    return [source.name for source in open_sources(spec)]
 
 
 def _released(opener: Opener) -> Source:
