@@ -28,6 +28,8 @@ from heplearn.run.scoring import Request, score_chunks
 from heplearn.run.store import open_run
 from heplearn.run.trained import Trained
 
+Models = str | Sequence[str] | None
+
 
 class Run:
     """Trained models and their figures. `train` and `load` return one."""
@@ -109,10 +111,10 @@ class Run:
                 self._folder.protect()
             yield
 
-    def predict(self, events: Any, model: str | None = None, **options: Any) -> Any:
+    def predict(self, events: Any, model: Models = None, **options: Any) -> Any:
         """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index.
 
-        The options are `tree`, `hits`, `friends`, `keep`, `cut`, `novelty`, `nominal`, `chunk_size`,
+        The options are `tree`, `hits`, `friends`, `keep`, `cut`, `novelty`, `nominal`, `sample`, `chunk_size`,
         `scheduler` and `workers`.
         """
         with self._command():
@@ -123,7 +125,7 @@ class Run:
         return frame
 
     def apply(
-        self, events: Any, out: PathLike, model: str | None = None, *, overwrite: bool = False, **options: Any
+        self, events: Any, out: PathLike, model: Models = None, *, overwrite: bool = False, **options: Any
     ) -> int:
         """Score files into `out`, a chunk at a time, and return the number of rows. The options are those of
         `predict`.
@@ -134,7 +136,7 @@ class Run:
     def _scored(
         self,
         events: Any,
-        model: str | None,
+        model: Models,
         tell: Callable[[str], None],
         *,
         tree: str | None = None,

@@ -119,7 +119,7 @@ def reweight(
     """Learn factors that make the source look like the reference; the run's `predict` gives them.
 
     Events that pass `blind`, or that the run `blind_as` would hide, are left out.
-    `keys` are those of a config: `features`, `exclude`, `spectators`, `cut`, `missing` and `seed`.
+    `keys` are those of a config: `features`, `exclude`, `spectators`, `cut`, `missing`, `event_id` and `seed`.
     """
     from heplearn.report import reweighting_page
     from heplearn.run.config import load_config
@@ -130,7 +130,7 @@ def reweight(
     samples = [
         {"label": side, "files": files, "weight": weight, "tree": tree} for side, (files, weight) in sides.items()
     ]
-    settings, base = load_config({"samples": samples, "signal": "reference", "event_id": None, **keys})
+    settings, base = load_config({"samples": samples, "signal": "reference", **keys})
     work = partial(conduct_reweighting, settings, base, _blindfold(blind, blind_as))
     blind_sides = list(sides) if blind or blind_as else []
     with discreet([sides[side][0] for side in blind_sides]):
@@ -160,7 +160,7 @@ def explore(
 ) -> Any:
     """Find principal components and clusters, and return each event's as a DataFrame.
 
-    `keys` are those of a config: `features`, `exclude`, `spectators`, `cut`, `missing` and `seed`.
+    `keys` are those of a config: `features`, `exclude`, `spectators`, `cut`, `missing`, `event_id` and `seed`.
     """
     import pyarrow.parquet as pq
 
@@ -181,7 +181,7 @@ def explore(
 
 
 def _refuse_other_keys(keys: Mapping[str, Any]) -> None:
-    if unknown := set(keys) - {"features", "exclude", "spectators", "cut", "missing", "seed"}:
+    if unknown := set(keys) - {"features", "exclude", "spectators", "cut", "missing", "event_id", "seed"}:
         raise InputError(f"there is no option {listing(sorted(unknown))} here.")
 
 

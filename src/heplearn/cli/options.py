@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -35,6 +35,7 @@ Exclude = Annotated[list[str] | None, Option(help="Columns or patterns to leave 
 Spectators = Annotated[list[str] | None, Option(help="Columns to carry along and not train on.")]
 Cut = Annotated[str | None, Option(help="Use only the events that pass this.")]
 Missing = Annotated[list[str] | None, Option(help="Values that mean 'missing', such as -999.")]
+EventId = Annotated[str | None, Option(help="The event number, which sets the folds; null for none.")]
 Seed = Annotated[int | None, Option(help="The seed of every random choice.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier output of this name.")]
 
@@ -57,6 +58,14 @@ def split_list(values: list[str] | None) -> list[str]:
                 item += piece
         items.append(item)
     return [item.strip() for item in items if item.strip()]
+
+
+def event_id_key(given: str | None) -> dict[str, Any]:
+    """
+    >>> event_id_key(None), event_id_key("null"), event_id_key("evt")
+    ({}, {'event_id': None}, {'event_id': 'evt'})
+    """
+    return {} if given is None else {"event_id": None if given.lower() in ("null", "none") else given}
 
 
 def named_friends(values: list[str] | None) -> dict[str, list[str]] | None:

@@ -6,6 +6,7 @@ from typer import Option
 import heplearn
 from heplearn.cli.options import (
     Cut,
+    EventId,
     Exclude,
     Features,
     Missing,
@@ -15,6 +16,7 @@ from heplearn.cli.options import (
     Spectators,
     Threads,
     Tree,
+    event_id_key,
     split_list,
 )
 
@@ -30,6 +32,7 @@ def reweight(
     spectators: Spectators = None,
     cut: Cut = None,
     missing: Missing = None,
+    event_id: EventId = None,
     tree: Tree = None,
     blind: Annotated[str | None, Option(help="Leave out the events that pass this, from both samples.")] = None,
     blind_as: Annotated[Path | None, Option(metavar="RUN", help="Leave out the events that this run hides.")] = None,
@@ -42,6 +45,6 @@ def reweight(
         source, reference, out, source_weight=source_weight, reference_weight=reference_weight,
         features=split_list(features) or None, exclude=split_list(exclude), spectators=split_list(spectators),
         cut=cut, missing=split_list(missing), tree=tree, seed=seed or 0, overwrite=overwrite,
-        blind=blind, blind_as=blind_as,
+        blind=blind, blind_as=blind_as, **event_id_key(event_id),
     )  # fmt: skip
     print(f"Report: {out / 'report.html'}")

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 import heplearn
 from heplearn.cli.options import (
     Cut,
+    EventId,
     Exclude,
     Features,
     Missing,
@@ -20,6 +21,7 @@ from heplearn.cli.options import (
     Unblind,
     Weight,
     Workers,
+    event_id_key,
     split_list,
 )
 from heplearn.errors import InputError
@@ -45,7 +47,7 @@ def train(
     background_weight: Annotated[Text, Option(help="The weight of the --background files alone.")] = None,
     cut: Cut = None,
     missing: Missing = None,
-    event_id: Annotated[Text, Option(help="The event number, which sets the folds; null for none.")] = None,
+    event_id: EventId = None,
     models: Annotated[Texts, Option(help="Model types, separated by commas.")] = None,
     tree: Tree = None,
     seed: Seed = None,
@@ -67,11 +69,10 @@ def train(
     """Train and compare models, and write a run with its report."""
     lists = {"target": target, "features": features, "exclude": exclude, "spectators": spectators}
     lists |= {"conditions": conditions, "missing": missing, "models": models, "signal": signal if files else None}
-    given = {"task": task, "label": label, "weight": weight, "cut": cut, "event_id": event_id, "seed": seed}
+    given = {"task": task, "label": label, "weight": weight, "cut": cut, "seed": seed}
     keys: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     keys |= {key: split_list(values) for key, values in lists.items() if values}
-    if event_id and event_id.lower() in ("null", "none"):
-        keys["event_id"] = None
+    keys |= event_id_key(event_id)
     if files and (background or signal_weight or background_weight):
         raise InputError("give each file with --signal or --background, and quote a glob, as in --signal 's*.root'.")
     config: Any

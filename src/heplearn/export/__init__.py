@@ -23,5 +23,7 @@ def export_model(trained: Trained, name: str | None, path: Path, overwrite: bool
         write(model, scratch)
         scores = run(model, scratch, data, ids)
         if scores is None:
-            return "The header was NOT run or checked, because no C++ compiler was found. Set CXX to one."
-        return verify(model, data, ids, scores, ordinary)
+            checked = "The header was NOT run or checked, because no C++ compiler was found. Set CXX to one."
+        else:
+            checked = verify(model, data, ids, scores, ordinary)
+    return f"{checked} {model.caution}".strip()

@@ -8,6 +8,7 @@ import heplearn
 from heplearn.control.actions import Amounts
 from heplearn.errors import InputError
 from heplearn.events.inputs import Feature, Layout
+from heplearn.events.positions import uses_entry
 from heplearn.program import Program
 from heplearn.run.trained import Parts, StoredModel, Trained
 
@@ -33,6 +34,15 @@ class Exported:
     def is_regression(self) -> bool:
         return self.task in ("regression", "control")
 
+    @property
+    def caution(self) -> str:
+        if not uses_entry(self.event_id):
+            return ""
+        return (
+            "The event id must be the entry number in the file that was trained on. For a skim or a reordered copy of "
+            "it, use `heplearn apply`, which finds the fold by the features. For other events any number serves."
+        )
+
     def notes(self) -> list[tuple[str, str]]:
         """Return labelled texts. The labels are ours, and the texts may be the user's."""
         notes = [("model", f"{self.name} ({self.stored.kind}), exported by heplearn {heplearn.__version__}")]
@@ -44,10 +54,13 @@ class Exported:
                 (f"{port}[{i}]", f"{text}; {'it is' if port == self.result else 'pass'} {codes}" if codes else text)
             )
         notes += [(f"layout.{key}", json.dumps(value)) for key, value in (self.layout or {}).items()]
-        notes.append(("missing", "pass NaN" + "".join(f" or {value:g}" for value in self.missing)))
+        sentinels = " or ".join(f"{value:g}" for value in self.missing)
+        also = f"; in a feature that is a stored value, {sentinels} also does" if sentinels else ""
+        notes.append(("missing", f"pass NaN{also}"))
         if self.event_id:
             folds = len(self.stored.programs)
-            notes.append(("event_id", f"{self.event_id}; modulo {folds}, it picks the model that never saw the event"))
+            use = f"{self.event_id}; modulo {folds}, it picks the model that never saw the event"
+            notes.append(("event_id", f"{use}. {self.caution}" if self.caution else use))
         notes += [(self.result, self.stored.meaning), ("outputs", ", ".join(self.outputs))]
         return notes + ([("trained after the cut", self.cut)] if self.cut else [])
 

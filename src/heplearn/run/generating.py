@@ -11,6 +11,7 @@ from heplearn.errors import InputError, listing
 from heplearn.events.features import FeatureReader
 from heplearn.events.formats import open_sources
 from heplearn.events.inputs import Feature
+from heplearn.events.per_object import as_studied
 from heplearn.events.select import chunks_for
 from heplearn.events.source import CHUNK_VALUES
 from heplearn.models.sampler import Sampler
@@ -53,8 +54,8 @@ def generated_chunks(
 
 
 def _read(trained: Trained, files: Any, tree: str | None, count: int | None, size: int) -> Iterator[Array]:
-    sources, done = open_sources(files, tree), 0
-    for source, reader in [(source, FeatureReader(trained.features, source, trained.missing)) for source in sources]:
+    sources, done = as_studied(open_sources(files, tree), None, trained.missing), 0
+    for source, reader in [(source, FeatureReader(trained.features, source)) for source in sources]:
         for chunk in chunks_for(source, reader.expressions, size):
             x = reader.read(chunk).x[: None if count is None else count - done]
             done += len(x)
