@@ -8,7 +8,6 @@ from heplearn.cli.options import (
     Files,
     Friends,
     Hits,
-    ModelName,
     Overwrite,
     RunFolder,
     Scheduler,
@@ -24,7 +23,7 @@ def apply(
     run: RunFolder,
     files: Files,
     out: Annotated[Path, Option("--out", "-o", help="The file to write: .root, .parquet, .h5 or .csv.")],
-    model: ModelName = None,
+    model: Annotated[list[str] | None, Option(help="The models to use, in place of the best.")] = None,
     keep: Annotated[list[str] | None, Option(help="Columns or expressions to copy to the output.")] = None,
     tree: Tree = None,
     hits: Hits = None,
@@ -32,26 +31,30 @@ def apply(
     cut: Annotated[str | None, Option(help="The cut that sets `passed`, in place of the study's.")] = None,
     novelty: Annotated[bool, Option("--novelty", help="Add a p-value for being like the training events.")] = False,
     nominal: Annotated[bool, Option("--nominal", help="Leave out the study's variations.")] = False,
+    sample: Annotated[
+        str | None, Option(help="The study's sample that the files are of, for variations of some samples.")
+    ] = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Score event files: one row out for each row in, in order."""
-    loaded = heplearn.load(run)
+    loaded, models = heplearn.load(run), split_list(model)
     rows = loaded.apply(
         files,
         out,
-        model,
+        models,
         keep=split_list(keep),
         tree=tree,
         hits=hits or None,
         friends=named_friends(friends),
         nominal=nominal,
+        sample=sample,
         scheduler=scheduler,
         workers=workers,
         cut=cut,
         novelty=novelty,
         overwrite=overwrite,
     )
-    print(f"Scored {rows:,} events with {model or loaded.best}: {out}")
+    print(f"Scored {rows:,} events with {', '.join(models) or loaded.best}: {out}")

@@ -10,7 +10,6 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.expression import Expression
-from heplearn.events.expression.sentinels import kept_apart
 from heplearn.events.formats.memory import open_memory
 from heplearn.events.inputs import Data, Feature, Layout
 from heplearn.events.objects import object_reader
@@ -80,8 +79,9 @@ class FeatureReader:
         for i, expression in self._own.items():
             with np.errstate(over="ignore"):  # too large for float32 is infinite, and so missing
                 columns[i] = values = self._values(self._features[i].name, expression, chunk)
-            if self._missing and values.dtype != np.float32 and not expression.is_computed:
-                columns[i] = kept_apart(columns[i], values, self._features[i].sentinels(self._missing))
+            is_text_code = bool((vocabulary := self._vocabularies.get(self._features[i].name)) and vocabulary.words)
+            if self._missing and not (expression.is_computed or is_text_code):
+                _keep_from_sentinels(columns[i], values, self._missing, expression, chunk)
             if self._learning and values.dtype.itemsize >= 4 and values.dtype != np.float32:
                 _refuse_lost_digits(expression, values, columns[i])
         objects = self.objects.read(chunk) if self.objects else None
@@ -138,6 +138,20 @@ def read_table(table: Any, features: list[Feature] | None = None) -> tuple[list[
     x = np.concatenate([reader.read(chunk).x for chunk in chunks_for(source, reader.expressions)])
     settle_categories(found, vocabularies, x)
     return found, x
+
+
+def _keep_from_sentinels(
+    rounded: Array, exact: Array, sentinels: Sequence[float], expression: Expression, chunk: Chunk
+) -> None:
+    """Models know a sentinel by its float32 value, so move a true value that has it to the next one."""
+    if exact.dtype == np.float32 and not chunk.sentinels:
+        return
+    with np.errstate(over="ignore"):
+        rows = np.flatnonzero(np.isin(rounded, np.array(sentinels, np.float32)))
+    if len(rows):
+        rows = rows[np.isnan(expression.sentinels(chunk)[rows])]
+        away = np.where(exact[rows] < rounded[rows], -np.inf, np.inf).astype(np.float32)
+        rounded[rows] = np.nextafter(rounded[rows], away)
 
 
 def _refuse_lost_digits(expression: Expression, values: Array, rounded: Array) -> None:

@@ -1,5 +1,6 @@
 """Reads what a set of expressions needs from a source, and turns it into checked arrays."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -42,11 +43,22 @@ def finite(expression: Expression, chunk: Chunk) -> Array:
 
 def event_ids(expression: Expression, chunk: Chunk) -> Array:
     """Evaluate event numbers as exact unsigned 64-bit integers."""
-    values = expression.as_numbers(expression.unaware(chunk))
+    values = expression.as_scalars(expression.unaware(chunk))
+    way_out = " Or turn ids off with `event_id: null`." * (expression.role == "event id")
+    fix = f"An event id must be an exact whole number: store it as an integer.{way_out}"
+    if is_text(values):
+        digits = [re.fullmatch(r"([0-9]{1,20})(\.0*)?", text) for text in values]
+        numbers = [int(match[1]) if match else 2**64 for match in digits]
+        expression.refuse(np.array([number >= 2**64 for number in numbers], bool), chunk, values, fix)
+        return np.array(numbers, np.uint64)
     if values.dtype.kind == "f":
         exact = (np.abs(values) < 2.0 ** (np.finfo(values.dtype).nmant + 1)) & (values == np.round(values))
-        expression.refuse(~exact, chunk, values, "An event id must be an exact whole number: store it as an integer.")
-    expression.refuse(values < 0, chunk, values, "An event id may not be negative: use abs() or another column.")
+        expression.refuse(~exact, chunk, values, fix)
+        is_large = values > 2**25  # float32 holds only every fourth of these
+        if (values == values.astype(np.float32)).all() and len(np.unique(values[is_large])) >= 20:
+            expression.refuse(is_large, chunk, values, f"These ids were once float32, and have lost digits. {fix}")
+    fix = f"An event id may not be negative: use abs() or another column.{way_out}"
+    expression.refuse(values < 0, chunk, values, fix)
     return values.astype(np.uint64)
 
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,14 +12,14 @@ from heplearn.events.expression import Expression
 from heplearn.events.select import passing
 from heplearn.events.source import Chunk, Column, Source
 from heplearn.run.trained import Trained
-from heplearn.run.varying import Scorer
+from heplearn.run.varying import Scorer, cut_of
 
 
 @dataclass(frozen=True)
 class Blinding:
     """An event is hidden if it passes `expression` or a cut of `hidden`, or if `shown` has cuts and it passes none.
 
-    The expression may use the outputs of `model`.
+    The expression may use the outputs of `model`. It also hides an event that it cannot judge, for a missing value.
     """
 
     expression: str | None = None
@@ -36,30 +37,34 @@ class Blindfold:
         """Before there is a `trained` model, its `outputs` serve to check the expression."""
         self._outputs = trained.outputs if trained else outputs
         scored = copy.copy(source)
-        scored.path, scored.columns = (
-            source.path,
-            source.columns | {name: Column((name,), "float64") for name in self._outputs},
-        )
+        scored.path = source.path
+        scored.columns = source.columns | {name: Column((name,), "float64") for name in self._outputs}
         self._blind = Expression(blinding.expression, scored, "blind") if blinding.expression else None
+        bind = partial(cut_of, trained) if trained else Expression
         self._hidden, self._shown = (
-            [Expression(cut, source, "region") for cut in own] for own in (blinding.hidden, blinding.shown)
+            [bind(cut, source, "region") for cut in cuts] for cuts in (blinding.hidden, blinding.shown)
         )
-        own = self._blind.columns if self._blind else []
-        needs_score = trained and set(own) & set(self._outputs)
+        in_blind = self._blind.columns if self._blind else []
+        needs_score = trained and set(in_blind) & set(self._outputs)
         self._scorer = Scorer(trained, trained.model(blinding.model), source) if trained and needs_score else None
-        others = [*self._hidden, *self._shown, *(self._scorer.expressions if self._scorer else ())]
-        self.columns = [name for name in own if name not in self._outputs] + [
-            name for one in others for name in one.columns
-        ]
+        self.expressions = [*self._hidden, *self._shown, *(self._scorer.expressions if self._scorer else ())]
+        self.columns = [name for name in in_blind if name not in self._outputs]
+        self.columns += [name for one in self.expressions for name in one.columns]
+        self.expressions += filter(None, [self._blind])
 
     def passes(self, chunk: Chunk, scores: Array | None = None) -> Array:
         is_seen = np.any([cut.passes(chunk) for cut in self._shown], axis=0) if self._shown else passing(chunk, [])
-        if self._scorer:
-            scores = self._scorer.score(chunk) if scores is None else scores
-            named = {name: chunk.for_events(values) for name, values in zip(self._outputs, scores.T, strict=True)}
-            chunk = replace(chunk, columns={**chunk.columns, **named})
-        for cut in filter(None, [self._blind, *self._hidden]):
+        for cut in self._hidden:
             is_seen &= ~cut.passes(chunk)
+        if self._blind:
+            # What the regions hide is not even scored, so that no fault in it can show.
+            rows = np.flatnonzero(is_seen)
+            chunk = chunk[rows]
+            if self._scorer:
+                scores = self._scorer.score(chunk) if scores is None else scores[rows]
+                named = {name: chunk.for_events(values) for name, values in zip(self._outputs, scores.T, strict=True)}
+                chunk = replace(chunk, columns={**chunk.columns, **named})
+            is_seen[rows] = ~self._blind.may_pass(chunk)
         return np.asarray(is_seen)
 
 

@@ -28,15 +28,27 @@ def varied_cuts(facts: Mapping[str, Any], name: str, source: Source, sample: str
     """
     samples, wanted = facts.get("samples", {}), facts["variations"][name].get("samples")
     varied = wanted or [other for other, spec in samples.items() if not spec["is_data"]]
-    found = [sample] if sample else [other for other, spec in samples.items() if source.address in spec["files"]]
+    found = _samples_in(samples, source, sample)
     if not found and any(other not in varied and not spec["is_data"] for other, spec in samples.items()):
         raise InputError(
             f"{source.name}: it holds only for the sample {' and '.join(map(repr, varied))}, and this is not a file "
             "of the study. Name its sample with --sample."
         )
-    if set(found) <= set(varied):
+    # Samples that share a file are told apart by their cuts, unless the user says whose it is.
+    if not samples or set(found) <= set(varied):
         return [None]
     return [samples[other]["cut"] for other in found if other in varied]
+
+
+def is_data(facts: Mapping[str, Any], source: Source, sample: str | None) -> bool:
+    samples = facts.get("samples", {})
+    found = _samples_in(samples, source, sample)
+    return bool(samples and found) and all(samples[name]["is_data"] for name in found)
+
+
+def _samples_in(samples: Mapping[str, Any], source: Source, sample: str | None) -> list[str]:
+    address = source.address if source.path else None
+    return [sample] if sample else [name for name, spec in samples.items() if address in spec["files"]]
 
 
 def require_sample(facts: Mapping[str, Any], sample: str | None) -> None:

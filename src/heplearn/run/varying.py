@@ -7,45 +7,59 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, context
-from heplearn.events.expression import Expression
+from heplearn.events.expression import Expression, lists
+from heplearn.events.expression.sentinels import blanked
 from heplearn.events.features import FeatureReader
-from heplearn.events.formats import open_sources
 from heplearn.events.inputs import Data
+from heplearn.events.positions import routes_by_features
+from heplearn.events.reordering import Reordering
 from heplearn.events.select import event_ids
 from heplearn.events.source import Chunk, Source
+from heplearn.run.other_trees import other_tree as other_tree
 from heplearn.run.trained import StoredModel, Trained
 
 
 class Substitution:
-    """Puts expressions in the place of columns. They all see the columns as stored."""
+    """Puts expressions in the place of columns. They all see the columns as stored.
+
+    `columns` are those that it reads: a list's stored values say how its collection was ordered.
+    """
 
     def __init__(self, columns: Mapping[str, str], source: Source) -> None:
         with context(source.name):
             names = [source.require(name) for name in columns]
+        self._source = source
         self.expressions = {
             name: Expression(text, source, "variation") for name, text in zip(names, columns.values(), strict=True)
         }
+        self.columns = [name for expression in self.expressions.values() for name in expression.columns]
+        self.columns += [name for name in names if source.columns[name].depth == 1]
 
-    def __call__(self, chunk: Chunk) -> Chunk:
+    def __call__(self, chunk: Chunk, reordering: Reordering) -> Chunk:
         new = {name: expression.values(chunk.events) for name, expression in self.expressions.items()}
-        return replace(chunk, columns={**chunk.columns, **new})
+        sentinels = {}
+        if self._source.missing:
+            sentinels = {name: expression.sentinels(chunk.events) for name, expression in self.expressions.items()}
+            new = {name: lists.elementwise(blanked, values, sentinels[name]) for name, values in new.items()}
+        return reordering(chunk, replace(chunk, columns={**chunk.columns, **new}, sentinels=sentinels), new)
 
 
-def other_tree(source: Source, tree: str) -> Source:
-    (other,) = open_sources(source.path, tree) if source.path else [source]
-    if (other.table or "").strip("/") != tree.strip("/"):
-        raise InputError(f"{source.name}: there is no tree {tree!r}, for this format holds only one table.")
-    other.missing = source.missing
-    return other
+class _CutOnStoredValues(Expression):
+    values = Expression.unaware
+
+
+def cut_of(trained: Trained, text: str, source: Source, role: str = "cut") -> Expression:
+    """Bind a cut of a run, which means what it did in training."""
+    return (_CutOnStoredValues if trained.facts.get("cuts_see_sentinels") else Expression)(text, source, role)
 
 
 class Scorer:
-    """One model on the chunks of one source."""
+    """A model on the chunks of one source."""
 
     def __init__(self, trained: Trained, model: StoredModel, source: Source, with_id: bool = False) -> None:
-        self._model = model
+        self._trained, self._model = trained, model
         self.features = FeatureReader(
-            trained.features[: max(model.inputs, trained.keyed)], source, trained.missing, layout=trained.layout
+            trained.features[: max(model.inputs, trained.keyed)], source, layout=trained.layout
         )
         try:
             self.event_id = Expression(str(trained.event_id), source, "event id") if with_id or trained.folds else None
@@ -55,12 +69,26 @@ class Scorer:
             ) from None
         self.expressions = [*self.features.expressions, *filter(None, [self.event_id])]
 
-    def ids(self, chunk: Chunk) -> Array | None:
-        return event_ids(self.event_id, chunk) if self.event_id else None
+    def routes(self, chunk: Chunk, data: Data | None = None) -> Array | None:
+        """Return numbers whose remainders are the folds of nominal rows, or None if there are no folds."""
+        trained = self._trained
+        if not (trained.folds and self.event_id):
+            return None
+        ids = event_ids(self.event_id, chunk)
+        if "fold_keys" not in trained.arrays:
+            return ids
+        x = (self.features.read(chunk) if data is None else data).x[:, : trained.keyed]
+        return routes_by_features(trained.arrays, x, ids, trained.folds, trained.event_id)
 
-    def score(self, chunk: Chunk, data: Data | None = None) -> Array:
-        data = self.features.read(chunk) if data is None else data
-        return np.asarray(self._model.score(data.x[:, : self._model.inputs], self.ids(chunk), data.objects), np.float64)
+    def score(self, chunk: Chunk, nominal: Chunk | None = None) -> Array:
+        """If the rows are varied, `nominal` has them as stored."""
+        data = self.features.read(chunk)
+        return scores_of(self._model, data, self.routes(chunk, data) if nominal is None else self.routes(nominal))
 
-    def feels(self, substitution: Substitution) -> bool:
-        return any(name in substitution.expressions for expression in self.expressions for name in expression.columns)
+    def feels(self, nominal: Chunk, varied: Chunk) -> bool:
+        names = (name for expression in self.expressions for name in expression.columns)
+        return any(varied.columns[name] is not nominal.columns[name] for name in names)
+
+
+def scores_of(model: StoredModel, data: Data, routes: Array | None) -> Array:
+    return np.asarray(model.score(data.x[:, : model.inputs], routes, data.objects), np.float64)

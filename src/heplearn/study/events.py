@@ -151,7 +151,7 @@ class Events:
     @property
     def keys(self) -> Array:
         """A number for each row that rows of one event share."""
-        return place_keys(self.file, self.entry) if self.ids is None else self.ids
+        return event_keys(self.file, self.entry, self.ids)
 
     @property
     def event_keys(self) -> Array:

@@ -14,15 +14,17 @@ from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader
 from heplearn.events.inputs import Feature
 from heplearn.events.per_object import with_rows
+from heplearn.events.reordering import Reordering
 from heplearn.events.select import chunks_for, event_ids, finite, passing
 from heplearn.events.source import Chunk, Source
 from heplearn.metrics.weighted import histogram
 from heplearn.run.analysis import NOMINAL, Region, Variation
 from heplearn.run.blinding import Blindfold, Blinding
 from heplearn.run.config import Config
+from heplearn.run.other_trees import varied_tree
 from heplearn.run.trained import Trained
-from heplearn.run.varying import Scorer, Substitution, other_tree
-from heplearn.study.events import place_keys
+from heplearn.run.varying import Scorer, Substitution
+from heplearn.study.events import event_keys
 from heplearn.study.labels import Labels
 from heplearn.study.opening import Bound
 
@@ -103,31 +105,27 @@ class Filler:
     def fill(self, booking: Booking) -> Filled:
         one, trained, filled = self._one, booking.trained, Filled()
         scorer = Scorer(trained, trained.model(booking.model), one.source)
-        inputs = (
-            FeatureReader(booking.inputs, one.source, trained.missing, layout=trained.layout)
-            if NOMINAL in self._changes
-            else None
-        )
+        inputs = FeatureReader(booking.inputs, one.source, layout=trained.layout) if NOMINAL in self._changes else None
         blindfold = booking.blinding and Blindfold(booking.blinding, one.source, trained)
-        used = [*scorer.expressions, *one.cuts, one.label, one.event_id, *self._regions.values(), blindfold]
-        used += [
-            item
-            for change in self._changes.values()
-            for item in (*change.substitution.expressions.values(), *change.weights)
-        ]
-        for chunk in chunks_for(
-            one.source, [*used, *(inputs.expressions if inputs else ())], scorer.features.chunk_size
-        ):
+        used = [*scorer.expressions, *one.cuts, one.label, one.event_id, *self._regions.values()]
+        used += [item for change in self._changes.values() for item in change.weights]
+        used += inputs.expressions if inputs else ()
+        reordering = Reordering(one.source, [*used, *(blindfold.expressions if blindfold else ())])
+        substitutions = [change.substitution for change in self._changes.values()]
+        for chunk in chunks_for(one.source, [*used, blindfold, *substitutions], scorer.features.chunk_size):
+            if blindfold and one.sample.is_data:  # a hidden event must not even be able to stop the study
+                chunk = chunk[passing(chunk, one.cuts)]
+                chunk = chunk[blindfold.passes(chunk)]
             known, selections = np.full((len(chunk), len(trained.outputs)), np.nan), {}
             for name, change in self._changes.items():
                 # Variations of the weight alone share their selection, and all whose inputs are the same share scores.
                 signature = tuple((column, item.text) for column, item in change.substitution.expressions.items())
                 if signature not in selections:
-                    varied = change.substitution(chunk)
+                    varied = change.substitution(chunk, reordering)
                     rows = np.flatnonzero(passing(varied, one.cuts))
-                    scores = np.full_like(known, np.nan) if scorer.feels(change.substitution) else known
+                    scores = np.full_like(known, np.nan) if scorer.feels(chunk, varied) else known
                     if len(new := rows[np.isnan(scores[rows, 0])]):
-                        scores[new] = scorer.score(varied[new])
+                        scores[new] = scorer.score(varied[new], None if scores is known else chunk[new])
                     selections[signature] = _Selection(self, booking, varied[rows], scores[rows], blindfold or None)
                 selection = selections[signature]
                 values = dict(zip(trained.outputs, selection.scores.T, strict=True))
@@ -178,7 +176,7 @@ class _Selection:
         self.held = None
         if booking.parts and not one.sample.is_data:
             known, is_test, share = booking.parts
-            keys = event_ids(one.event_id, chunk) if one.event_id else place_keys(filler._number, chunk.entries)
+            keys = event_keys(filler._number, chunk.entries, event_ids(one.event_id, chunk) if one.event_id else None)
             place = np.minimum(np.searchsorted(known, keys), len(known) - 1)
             # An event that only a variation selects was never trained on, and counts as the test share of one.
             self.held = np.where(known[place] == keys, is_test[place], share)
@@ -191,7 +189,7 @@ class _Selection:
 def _is_signal(one: Bound, chunk: Chunk, signal_labels: dict[str, bool]) -> Array:
     if not signal_labels or one.sample.is_data:
         return np.zeros(len(chunk), bool)
-    given = one.label.scalars(chunk) if one.label else np.array([one.sample.label], object)
+    given = one.label.as_scalars(one.label.values(chunk)) if one.label else np.array([one.sample.label], object)
     codes = np.minimum(np.nan_to_num(Labels(list(signal_labels)).encode(given), nan=np.inf), len(signal_labels))
     return np.broadcast_to(np.array([*signal_labels.values(), False])[codes.astype(int)], len(chunk))
 
@@ -217,10 +215,11 @@ def fillers_for(config: Config, one: Bound, number: int) -> list[Filler]:
     fillers = []
     for tree, variations in by_tree.items():
         with context(f"variation {next(iter(variations))!r}") if tree else nullcontext():
-            own = (
-                Bound(config, one.sample, with_rows([other_tree(one.source, tree)], config.rows)[0], one.scale)
-                if tree
-                else one
-            )
-        fillers.append(Filler(config, own, number, variations))
+            bound = _on_tree(config, one, tree) if tree else one
+        fillers.append(Filler(config, bound, number, variations))
     return fillers
+
+
+def _on_tree(config: Config, one: Bound, tree: str) -> Bound:
+    (source,) = with_rows([varied_tree(one.source, tree, config.event_id)], config.rows)
+    return Bound(config, one.sample, source, one.scale)

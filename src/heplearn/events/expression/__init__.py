@@ -7,10 +7,9 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, context
-from heplearn.events.expression import lists, operations
+from heplearn.events.expression import operations
 from heplearn.events.expression.binding import Binding
 from heplearn.events.expression.evaluation import Evaluation, is_computed, is_stored
-from heplearn.events.expression.sentinels import with_sentinels
 from heplearn.events.expression.syntax import Node, parse
 from heplearn.events.source import Chunk, Source, Values, is_jagged, is_text
 
@@ -71,17 +70,13 @@ class Expression:
 
     def unaware(self, chunk: Chunk) -> Values:
         """Evaluate as if no sentinel were declared, as for ids, where any number is valid."""
-        if self._tree.kind == "column" and chunk.events is chunk:  # the usual case, and nothing in it can fail
+        if self._tree.kind == "column" and chunk.events is chunk and not chunk.sentinels:  # usual, and cannot fail
             return chunk.columns[self.columns[0]]
         return self._evaluated(chunk, Evaluation(chunk.events, ()).value)
 
     def copied(self, chunk: Chunk) -> Values:
         """Like `values`, but a column that is named alone keeps its sentinels, and so its type."""
-        if self._tree.kind != "column":
-            return self.values(chunk)
-        if self.columns[0] not in chunk.sentinels:
-            return self.unaware(chunk)
-        return lists.elementwise(with_sentinels, self.values(chunk), self.sentinels(chunk))
+        return self.unaware(chunk) if self._tree.kind == "column" else self.values(chunk)
 
     def sentinels(self, chunk: Chunk) -> Values:
         """Return the sentinel that each value is, or is missing because of; NaN for the others."""

@@ -44,7 +44,9 @@ class Evaluation:
             return self.chunk.entries
         if node.kind == "column":
             values = self.chunk.columns[name := str(node.value)]
-            if not self.declared or name in self.chunk.sentinels:
+            if name in self.chunk.sentinels and not self.declared:
+                return lists.elementwise(with_sentinels, values, self.chunk.sentinels[name])
+            if name in self.chunk.sentinels or not self.declared:
                 return values
             return lists.elementwise(partial(without_sentinels, declared=self.declared), values)
         if self._names_sentinel(node):

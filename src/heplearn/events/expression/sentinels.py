@@ -31,10 +31,6 @@ def with_sentinels(values: Array, sentinels: Array) -> Array:
     return np.where(found, sentinels, values) if found.any() else values
 
 
-def kept_apart(rounded: Array, exact: Array, declared: Sequence[float]) -> Array:
-    """Move the float32 values that only rounding made a sentinel to the next number."""
-    for sentinel in declared:
-        if (by_rounding := is_sentinel(rounded, sentinel) & ~is_sentinel(exact, sentinel)).any():
-            away = np.where(exact > sentinel, np.inf, -np.inf).astype(np.float32)
-            rounded = np.where(by_rounding, np.nextafter(rounded, away), rounded)
-    return rounded
+def blanked(values: Array, sentinels: Array) -> Array:
+    found = ~np.isnan(sentinels)
+    return np.where(found, np.nan, values) if found.any() else values

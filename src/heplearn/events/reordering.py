@@ -1,0 +1,163 @@
+"""A collection that was stored in the order of a column is put in the order of that column's varied values."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import awkward as ak
+import numpy as np
+
+from heplearn.arrays import Array, starts_of
+from heplearn.events.expression import Expression, lists
+from heplearn.events.per_object import ObjectChunk
+from heplearn.events.source import Chunk, Source, Values, is_jagged
+
+_SURVEY_ENTRIES, _SURVEY_PAIRS = 2000, 1000
+_FEWEST_PAIRS = 20  # in order by chance once in a million
+_SHARE_IN_ORDER = 0.99  # a correction after sorting may have swapped a few
+
+
+@dataclass(frozen=True)
+class _Order:
+    """`sign` is 1 if the column rises along each list, and -1 if it falls. `members` are the collection's columns."""
+
+    sign: int
+    members: frozenset[str]
+
+
+class Reordering:
+    """For the chunks of one source, which `expressions` will be evaluated on."""
+
+    def __init__(self, source: Source, expressions: Iterable[object]) -> None:
+        self._source, self._orders = source, dict[str, _Order | None]()
+        self._pointers = [pair for one in expressions if isinstance(one, Expression) for pair in one.pointers]
+
+    def __call__(self, stored: Chunk, varied: Chunk, changed: Iterable[str]) -> Chunk:
+        """The rows stay the same objects, in the same order."""
+        settled: set[str] = set()
+        for name in sorted(changed, key=lambda name: (not _is_pt(name), len(name))):
+            if name in settled or self._source.columns[name].depth != 1 or self._source.columns[name].dtype == "text":
+                continue
+            if name not in self._orders:
+                self._orders[name] = _surveyed(self._source, name, stored.columns)
+            if not (order := self._orders[name]):
+                continue
+            settled |= order.members
+            before, after = (Expression(name, self._source).values(chunk.events) for chunk in (stored, varied))
+            if _has_lengths(after, ak.num(before)) and (taken := _permutation(before, after, order.sign)) is not None:
+                varied = self._permuted(varied, name, order, taken)
+        return varied
+
+    def _permuted(self, chunk: Chunk, key: str, order: _Order, taken: Array) -> Chunk:
+        counts = ak.to_numpy(ak.num(chunk.columns[key]))
+        moved_to = np.empty_like(taken)
+        moved_to[taken] = np.arange(len(taken))
+
+        def permuted(name: str, values: Values) -> Values:
+            is_member = name in order.members and _has_lengths(values, counts)
+            return ak.unflatten(ak.flatten(values)[taken], counts) if is_member else values
+
+        columns = {name: permuted(name, values) for name, values in chunk.columns.items()}
+        for name in filter(partial(self._points_into, key, order), columns):
+            follow = partial(_followed, moved_to)
+            columns[name] = lists.elementwise(follow, columns[name], starts_of(counts), counts)
+        chunk = replace(
+            chunk, columns=columns, sentinels={name: permuted(name, values) for name, values in chunk.sentinels.items()}
+        )
+        if isinstance(chunk, ObjectChunk) and self._source.is_of_objects(key):
+            return replace(chunk, picked=moved_to[chunk.picked])
+        return chunk
+
+    def _points_into(self, key: str, order: _Order, name: str) -> bool:
+        """By its use in an expression, or by a name like Muon_jetIdx."""
+        if any(pointer == name and target in order.members for pointer, target in self._pointers):
+            return True
+        stem = re.escape(_stem(key))
+        start = "[_.]" if name in order.members else "(^|[_.])"
+        return bool(stem and re.search(f"{start}{stem}_?(idx|index)", name, re.IGNORECASE))
+
+
+def _followed(moved_to: Array, positions: Array, starts: Array, counts: Array) -> Array:
+    is_valid, result = (positions >= 0) & (positions < counts), positions.copy()
+    result[is_valid] = moved_to[starts[is_valid] + positions[is_valid].astype(np.int64)] - starts[is_valid]
+    return result
+
+
+def _permutation(before: Values, after: Values, sign: int) -> Array | None:
+    """Return the element that each place takes, or None if nothing moves.
+
+    The place of the element that ranked n-th goes to the one that ranks n-th after the variation.
+    """
+    owner = np.repeat(np.arange(len(before)), ak.to_numpy(ak.num(before)))
+    keys = [sign * ak.to_numpy(ak.flatten(values)).astype(np.float64) for values in (before, after)]
+    is_in_order = (np.diff(keys[0]) >= 0) & (np.diff(keys[1]) >= 0) | (np.diff(owner) > 0)
+    taken, places = np.arange(len(owner)), np.flatnonzero(np.isin(owner, owner[1:][~is_in_order]))
+    old, new = (places[np.lexsort((key[places], owner[places]))] for key in keys)
+    taken[old] = new
+    return None if np.array_equal(old, new) else taken
+
+
+def _surveyed(source: Source, key: str, names: Iterable[str]) -> _Order | None:
+    """Look at the start of the source, whatever the size of its chunks."""
+    others = [name for name in names if source.columns[name].depth]
+    rival = None if _is_pt(key) else _pt_beside(key, source)
+    ranked = {name: Expression(name, source) for name in (key, rival) if name}
+    steps: dict[str, list[Array]] = {name: [np.empty(0)] for name in ranked}
+    lengths, alike = [np.empty(0, int)], set(others)
+    for chunk in source.chunks({*others, *ranked}, _SURVEY_ENTRIES):
+        lengths.append(ak.to_numpy(ak.num(chunk.columns[key])))
+        alike = {name for name in alike if _has_lengths(chunk.columns[name], lengths[-1])}
+        for name, column in ranked.items():
+            values = ak.values_astype(column.values(chunk.events), np.float64)
+            steps[name].append(ak.to_numpy(ak.flatten(values[:, 1:] - values[:, :-1])))
+        if sum(map(len, steps[key])) >= _SURVEY_PAIRS:
+            break
+    signs = {name: _sign(np.concatenate(found), _is_pt(name)) for name, found in steps.items()}
+    if not signs[key] or (rival and signs[rival]):  # a mass may follow the pT that the jets are ordered by
+        return None
+    counts = np.bincount(np.concatenate(lengths), minlength=1)
+    if counts.sum() - counts.max() < _FEWEST_PAIRS:  # lengths that hardly vary say nothing, so names must
+        alike = {name for name in alike if not _is_of_another_collection(name, key, source)}
+    return _Order(signs[key], frozenset(alike))
+
+
+def _sign(steps: Array, is_pt: bool) -> int:
+    rises, falls = int(np.sum(steps > 0)), int(np.sum(steps < 0))
+    if rises + falls < _FEWEST_PAIRS:
+        return -1 if is_pt and not rises else 0
+    return int(np.sign(rises - falls)) if max(rises, falls) >= _SHARE_IN_ORDER * (rises + falls) else 0
+
+
+def _has_lengths(values: Values, counts: Array) -> bool:
+    return is_jagged(values) and np.array_equal(ak.num(values), counts)
+
+
+def _stem(name: str) -> str:
+    """
+    >>> [_stem(name) for name in ("Jet_pt_raw", "Jet.PT", "jetPt", "JetEta", "pt")]
+    ['Jet', 'Jet', 'jet', 'Jet', '']
+    """
+    match = re.match(r"[^_.]+(?=[_.])|.*[a-z0-9](?=[A-Z])", name)
+    return match[0] if match else ""
+
+
+def _is_pt(name: str) -> bool:
+    return bool(re.search(r"(?<![A-Za-z])(?i:pt)(?![a-z])|[a-z0-9]P[tT](?![a-z])", name))
+
+
+def _lists_with_stem(stem: str, source: Source) -> list[str]:
+    columns = source.columns.items()
+    return [name for name, column in columns if column.depth == 1 and not column.problem and _stem(name) == stem]
+
+
+def _pt_beside(name: str, source: Source) -> str | None:
+    stem = _stem(name)
+    return next(
+        (other for other in _lists_with_stem(stem, source) if other[len(stem) :].strip("_.").lower() == "pt"), None
+    )
+
+
+def _is_of_another_collection(name: str, key: str, source: Source) -> bool:
+    stem = _stem(name)
+    return stem not in ("", _stem(key)) and any(map(_is_pt, _lists_with_stem(stem, source)))
