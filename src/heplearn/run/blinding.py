@@ -57,14 +57,14 @@ class Blindfold:
         for cut in self._hidden:
             is_seen &= ~cut.passes(chunk)
         if self._blind:
-            # What the regions hide is not even scored, so that no fault in it can show.
-            rows = np.flatnonzero(is_seen)
+            # An event that the regions hide is not even scored, so that no fault in it can show.
+            rows = np.flatnonzero(np.isin(chunk.entries, chunk.entries[is_seen]))
             chunk = chunk[rows]
             if self._scorer:
                 scores = self._scorer.score(chunk) if scores is None else scores[rows]
                 named = {name: chunk.for_events(values) for name, values in zip(self._outputs, scores.T, strict=True)}
                 chunk = replace(chunk, columns={**chunk.columns, **named})
-            is_seen[rows] = ~self._blind.may_pass(chunk)
+            is_seen[rows] &= ~self._blind.may_pass(chunk)
         return np.asarray(is_seen)
 
 
