@@ -254,7 +254,7 @@ def test_a_cut_may_empty_a_file():
     [
         ({"cut": "x0 > 99"}, "none of the 400 events.*'x0 > 99'"),
         ({"cut": "label == 0"}, "class '1' has no events.*'label == 0'"),
-        ({"cut": "label == 0 || Entry$ < 2"}, "class '1' has . events after the cut.*no events in a"),
+        ({"cut": "label == 0 || Entry$ < 2"}, "class '1' has 1 event after the cut.*no events in a"),
         ({"weight": None}, "'w' looks like an event weight.*weight: 1"),
         ({"weight": "Entry$ == 7 ? nan : 1"}, "weight .*entry 7"),
         ({"weight": "label ? -1 : 1"}, "sum to zero or less"),

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from heplearn.arrays import Array
 from heplearn.errors import InputError
-from heplearn.events.names import identifies_events
+from heplearn.events.names import event_id_rank, what_it_numbers
 from heplearn.events.select import concatenate
-from heplearn.events.source import Chunk, Source, Values
+from heplearn.events.source import Chunk, Source, Values, is_text
 
 
 class _Cursor:
@@ -34,13 +35,12 @@ class _Befriended(Source):
         super().__init__(main.path, main.table)
         self._main, self._friend, self._count = main, friend, main.count()
         self._theirs = {f"{alias}.{name}" if name in main.columns else name: name for name in friend.columns}
-        both = main.columns | {name: friend.columns[own] for name, own in self._theirs.items()}
+        both = main.columns | {name: friend.columns[stored] for name, stored in self._theirs.items()}
         self.columns = {name: replace(column, path=(name,)) for name, column in both.items()}
         if friend.count() != self._count:
             self._refuse(f"they have {self._count:,} and {friend.count():,} entries")
-        shared = [name for name in friend.columns if name in main.columns and main.columns[name].is_scalar]
-        if names := [name for name in shared if name in keys or identifies_events(name)]:
-            self._compare(names)
+        if pairs := _counterparts(main, friend, keys):
+            self._compare(pairs)
 
     def _refuse(self, cause: str) -> None:
         raise InputError(
@@ -48,15 +48,14 @@ class _Befriended(Source):
             "of their lists, and the files of a glob in sorted order."
         )
 
-    def _compare(self, names: list[str]) -> None:
-        cursor = _Cursor(self._friend, names, None)
-        for chunk in self._main.chunks(names):
-            for name, theirs in cursor.take(len(chunk)).items():
-                if (differs := np.asarray(chunk.columns[name] != theirs)).any():
-                    first = differs.argmax()
-                    self._refuse(
-                        f"at entry {chunk.entries[first]}, {name} is {chunk.columns[name][first]} and {theirs[first]}"
-                    )
+    def _compare(self, pairs: Mapping[str, str]) -> None:
+        cursor = _Cursor(self._friend, list(pairs), None)
+        for chunk in self._main.chunks(set(pairs.values())):
+            for their_name, theirs in cursor.take(len(chunk)).items():
+                name, ours = pairs[their_name], chunk.columns[pairs[their_name]]
+                if (differs := _differ(ours, theirs)).any():
+                    first, other = differs.argmax(), "" if their_name == name else f"{their_name} is "
+                    self._refuse(f"at entry {chunk.entries[first]}, {name} is {ours[first]} and {other}{theirs[first]}")
 
     def count(self) -> int:
         return self._count
@@ -66,7 +65,41 @@ class _Befriended(Source):
         cursor = _Cursor(self._friend, list(theirs.values()), size)
         for chunk in self._main.chunks([name for name in fields if name not in theirs], size):
             taken = cursor.take(len(chunk)) if theirs else {}
-            yield {**chunk.columns, **{name: taken[own] for name, own in theirs.items()}}
+            yield {**chunk.columns, **{name: taken[stored] for name, stored in theirs.items()}}
+
+
+def _counterparts(main: Source, friend: Source, keys: Collection[str]) -> dict[str, str]:
+    """Pair the friend's run, event and other numbers with the main table's, however each is spelt."""
+
+    def numbers(source: Source) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, column in source.columns.items():
+            what = what_it_numbers(name) or next((key for key in keys if key.casefold() == name.casefold()), None)
+            if what and column.is_scalar:
+                found.setdefault(what, []).append(name)
+        return found
+
+    ours, pairs = numbers(main), {}
+    for what, names in numbers(friend).items():
+        if candidates := ours.get(what):
+            same = {name: found for name in names if (found := main.find(name)) in candidates}
+            pairs |= same or {_plainest(names): _plainest(candidates)}
+    return {theirs: name for theirs, name in pairs.items() if name}
+
+
+def _plainest(names: Sequence[str]) -> str:
+    return min(names, key=lambda name: event_id_rank(name) or 0)
+
+
+def _differ(ours: Values, theirs: Values) -> Array:
+    """Compare numbers at the lower of their two precisions, and text as the numbers that it spells."""
+    if is_text(ours) != is_text(theirs):
+        ours, theirs = (np.array([str(one).removesuffix(".0") for one in side]) for side in (ours, theirs))
+    if floats := [side.dtype for side in (ours, theirs) if side.dtype.kind == "f"]:
+        lower = min(floats, key=lambda dtype: dtype.itemsize)
+        ours, theirs = ours.astype(lower), theirs.astype(lower)
+        return np.asarray((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs)))
+    return np.asarray(ours != theirs)
 
 
 def join_friends(

@@ -1,49 +1,111 @@
-"""What a column's name says about it."""
+"""What a column's name says about it, in the conventions of ATLAS, CMS, LHCb, ALICE, Belle II and RooStats."""
 
 import re
+from collections.abc import Collection
 
-_EVENT_IDS = ("event", "eventnumber", "eventid", "eventno", "eventnum", "evt", "evtnum", "evtnumber", "evtid")
-_BOOKKEEPING = re.compile(
-    r"(random)?(run|subrun|lumi(nosity)?(block|section)?|ls|entry|row|index|idx|id|fold|bunchcrossing|bcid|dsid|"
-    r"channelnumber|(sample|dataset|process)id)(number|no|num|id)?|unnamed\d+|indexlevel\d+"
+_EVENT_NUMBERS = (
+    *("event", "eventnumber", "eventid", "eventno", "eventnum", "eventnr", "eventnb"),
+    *("evt", "evtnum", "evtnumber", "evtid", "evtno", "evtnr", "evtnb", "evid", "ievent", "ievt"),
 )
-_TRUTH_WORDS = {"gen", "generator", "truth", "true", "trueid", "mc", "lhe", "bkgcat", "flavour"}
-_TRUTH_START = re.compile(r"gen(?!der|us|eral|re)|truth|mc|lhe")
-_CORRECTION_WORDS = {"sf", "scalefactor", "xsec", "xsection", "crosssection", "kfactor"}
+_COLLISIONS = ("globalbc", "collisionid", "indexcollisions")  # ALICE has no event number
+_EVENT_IDS = (*_EVENT_NUMBERS, *_COLLISIONS)
+_NUMBER = "(number|no|nr|nb|num|id)?"
+_COUNTERS = {
+    "event": "|".join(_EVENT_NUMBERS),
+    "run": f"run{_NUMBER}",
+    "luminosity block": f"(lumi(nosity)?(block|section|sec)|lbn){_NUMBER}",
+    "candidate": "n?candidate",
+}
+_HEADER = re.compile(r"^(?i:event_?(info|aux|header)[a-z]*[._]+)|^f(?=[A-Z])")
+_BOOKKEEPING = re.compile(
+    rf"(random)?(run|subrun|lumi(nosity)?(block|section|sec)?|ls|lbn|entry|row|index|idx|id|fold|dsid){_NUMBER}|"
+    rf"(bunchcrossing|bcid|orbit|experiment|production){_NUMBER}|(fill|exp|channel|sample|dataset|process|file|job)"
+    r"(number|num|id|index|idx)|unnamed\d+|indexlevel\d+|rdfentry|(event|evt|entry)(index|idx)|"
+    r"timestamp(nsoffset)?|prwhash|muhash|kaggleset|isdata|isrealdata|l1(reco|simulation)step|"  # ATLAS, CMS
+    r"ncandidates?|totcandidates|eventinsequence|gps(time|second)|(odin|l0du|hlt\d?)tck|polarity|"  # LHCb
+    r"(bc|bunchcrossing)type|productionidentifier|eventtimeseconds.*|evid(ext|long)"  # and Belle II, ALICE
+)
+_BOOKKEEPING_AS_SPELT = re.compile(r"__[A-Za-z]+__|fIndex[A-Z]\w*")
+
+# These match whole words, or runs of them, joined by "_".
+_TRUTH = re.compile(
+    r"(?<![a-z])("
+    r"gen|generator|generated|truth[a-z]*|true[a-z]*|mc(?!_tune)|lhe|sim(?=_)|m_cflag|bkg_?cat|label|barcode|pt_?hat|"
+    r"(hadron|parton|jet)_?flav(ou?r)?|^flavou?r$|parton|htxs|"
+    r"^pileup_(n_pu|g?pudensity|sum_[el]oot)|n_[bc]_hadrons|ghost_[bc]_hadrons|"  # CMS
+    r"hf_(simple_)?classification|heavy_flavor_filter|iff_?(class|type)|eg_mother|"  # ATLAS
+    r"is_?((primary|extended)_)?signal(?!_(region|lep|jet|mu|el|ph|tau))[a-z]*|is_?(sig|bkg|background)|"
+    r"is_?(not_?)?continuum[a-z]*|is_misidentified|is_wrong_charge|clone_track|"  # Belle II
+    r"is_(charged|unmixed)_b_event|is_bb_crossfeed|has_ancestor|decay_hash|is_right_(category|track)|"
+    r"is_related_rest_of_event|mostcommon_b_tag|"
+    r"^(b|bplus|bminus|bbar|d|dplus|dminus|dbar|dstplus|dstminus|dsplus|dsminus)_mode$|"
+    r"is_candidate_swapped|is_(non_?)?prompt|is_physical_primary|pdg_code|mother_?pdg|pdg_mother|^cand_type$|"  # ALICE
+    r"^f_origin$"
+    r")(?![a-z])"
+)
+_TRUTH_START = re.compile(
+    r"(?i:gen(?!der|us|eral|re|eric|uine)|truth|lhe)|"
+    r"(mc|MC|Mc)(?!(?i:t(2|perp|corr)?(?![a-z])|orr|ol|hi|and|lus|[cs](?![a-z])|\d+tune))"  # not masses such as mct
+)
+_WEIGHT = re.compile(r"weight(?!ed)|(?<![a-z])(wgt|wght|(evt|event)_?wt?|sw)(?![a-z])|^wt?$|^w_(pu|pileup|sig|bkg)$")
+_MEASURED_WEIGHT = re.compile(r"puppi_?weight|tag_weight_bin|flavou?r_weight")
+_CORRECTION = re.compile(
+    r"(?<![a-z])((?<!^is_)(lep|btag|pu|trig)?sfs?|scale_?factors?|x_?sec(t|tion)?|cross_?section|k_?fac(tor)?|"
+    r"(filt(er)?|trig(ger)?|pid)_?eff(iciency)?|pid_?calib[a-z]*|prescale|prefir(e|ing)|sum_?w|^num_events$)(?![a-z])"
+)
+_LIKELIHOOD_OF_YIELD = re.compile(r"(?i:n_?(sig|bkg|bg|back|comb).*|.*yield.*)")
 
 
 def _letters(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    """Drop case, punctuation, and the start of `EventInfoAux.runNumber` or of ALICE's `fRunNumber`."""
+    return re.sub(r"[\W_]", "", _HEADER.sub("", name).lower())
 
 
-def _words(name: str) -> set[str]:
-    """Split at underscores, digits and capitals; a pair of neighbours counts as a word too."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-    return {*words, *map(str.__add__, words, words[1:])}
+def _words(name: str) -> str:
+    """Split at punctuation, digits and capitals.
+
+    >>> _words("B0_nMCMatches")
+    'b_n_mc_matches'
+    """
+    return "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
 
 
 def is_weight(name: str) -> bool:
     words = _words(name)
-    is_named = bool(re.search("weight(?!ed)", name.lower())) or bool(words & {"wgt", "wght", "evtw", "eventw"})
-    return is_named or name in ("w", "wt", "sw")
+    is_boson_or_variable = words in ("w", "wt") and name != words  # W, w1
+    is_named = _WEIGHT.search(words) or re.search("weight(?!ed)", name.lower())
+    return bool(is_named) and not (is_boson_or_variable or _MEASURED_WEIGHT.search(words))
 
 
 def is_correction(name: str) -> bool:
-    return bool(_words(name) & _CORRECTION_WORDS)
+    return bool(_CORRECTION.search(_words(name)))
+
+
+def is_splot_likelihood(name: str, columns: Collection[str]) -> bool:
+    """RooStats' SPlot writes `L_YIELD` beside each `YIELD_sw`."""
+    return name.startswith("L_") and (f"{name[2:]}_sw" in columns or bool(_LIKELIHOOD_OF_YIELD.fullmatch(name[2:])))
 
 
 def is_truth(name: str) -> bool:
-    return bool(_words(name) & _TRUTH_WORDS or _TRUTH_START.match(name.lower()))
+    return bool(_TRUTH.search(_words(name)) or _TRUTH_START.match(name))
 
 
 def event_id_rank(name: str) -> int | None:
     """Return how plainly the name is that of an event number, 0 being the plainest; None if it is not."""
-    return _EVENT_IDS.index(_letters(name)) if _letters(name) in _EVENT_IDS else None
+    return _EVENT_IDS.index(letters) if (letters := _letters(name)) in _EVENT_IDS else None
 
 
 def is_bookkeeping(name: str) -> bool:
-    return event_id_rank(name) is not None or bool(_BOOKKEEPING.fullmatch(_letters(name)))
+    is_listed = _BOOKKEEPING.fullmatch(_letters(name)) or _BOOKKEEPING_AS_SPELT.fullmatch(name)
+    return bool(is_listed) or event_id_rank(name) is not None
 
 
-def identifies_events(name: str) -> bool:
-    return event_id_rank(name) is not None or _letters(name) in ("run", "runnumber", "luminosityblock", "lumiblock")
+def what_it_numbers(name: str) -> str | None:
+    """Return the same word for all spellings of one of the numbers that identify an event.
+
+    >>> what_it_numbers("RUNNUMBER"), what_it_numbers("__run__"), what_it_numbers("run_length")
+    ('run', 'run', None)
+    """
+    letters = _letters(name)
+    counted = (what for what, pattern in _COUNTERS.items() if re.fullmatch(pattern, letters))
+    return next(counted, letters if letters in _COLLISIONS else None)

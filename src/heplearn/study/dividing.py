@@ -70,7 +70,7 @@ def _settled(config: Config) -> Split:
     if split.folds and not config.event_id:
         raise InputError(
             "folds need an `event_id`, by which each event later finds the model that never saw it. "
-            "Name an integer column (--event-id), or use `event_id: Entry$` for the entry number."
+            "Name an integer column (--event-id), or leave `folds` out."
         )
     if config.event_id and not split.test:
         return Split(folds=split.folds or 5, validation=split.validation or 0.125)

@@ -11,9 +11,9 @@ from heplearn.arrays import Array
 from heplearn.events.disk import Spool
 from heplearn.events.features import renumbered
 from heplearn.events.inputs import Data, Feature, Objects
+from heplearn.events.positions import within_files
 from heplearn.events.repeats import places_among
 from heplearn.events.source import Source
-from heplearn.events.splits import scramble
 from heplearn.metrics.weighted import unit_numbers
 
 if TYPE_CHECKING:
@@ -128,6 +128,7 @@ class Events:
     in_signal_region: Array | None = None
     everything: Everything | None = None
     copies: Copies | None = None
+    spectator_features: dict[str, Feature] = field(default_factory=dict)
     signals: dict[str, list[int]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -204,14 +205,14 @@ class Events:
             arrays["x"] = x if len(kept) == x.shape[1] else x.take(kept, axis=1)
             arrays |= {(name,): arrays[name,].astype(own.dtype, copy=False) for name, own in self.spectators.items()}
             fields = columns_as_fields(arrays, self.kinds[0] if self.kinds else [], everything.class_of)
-            yield replace(self, everything=None, **fields).with_extra({one.name: one.expression for one in self.extra})
+            yield replace(self, everything=None, **fields).with_extra([one.name for one in self.extra])
 
-    def with_extra(self, spectators: dict[str, str]) -> "Events":
-        """Make spectators, given with their expressions, inputs for the models that need them."""
+    def with_extra(self, spectators: Collection[str]) -> "Events":
+        """Make spectators inputs for the models that need them."""
         if not spectators:
             return self
         x = np.column_stack([self.x, *(self.spectators[name].astype(np.float32) for name in spectators)])
-        return replace(self, x=x, extra=tuple(Feature(*pair) for pair in spectators.items()))
+        return replace(self, x=x, extra=tuple(self.spectator_features[name] for name in spectators))
 
     def without(self, columns: Collection[int]) -> "Events":
         kept = [i for i in range(len(self.features)) if i not in columns]
@@ -226,4 +227,4 @@ def place_keys(file: Array | int, entry: Array) -> Array:
 
 def event_keys(file: Array | int, entry: Array, ids: Array | None) -> Array:
     """An id names an event within its file only, for most simulations number each file from 1."""
-    return place_keys(file, entry) if ids is None else scramble(ids) + np.asarray(file, np.uint64)
+    return place_keys(file, entry) if ids is None else within_files(ids, np.asarray(file))

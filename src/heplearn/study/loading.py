@@ -51,6 +51,7 @@ def read_events(
 class _Collector:
     def __init__(self, config: Config, opened: Opened, budget: Budget | None) -> None:
         self._config, self._features, self._budget = config, opened.features, budget
+        self._spectators = opened.spectators
         self._samples = {sample.name: Yield(sample.label) for sample in config.simulated}
         self._types = np.min_scalar_type(len(self._samples)), np.min_scalar_type(len(opened.simulation))
         self._labels, self._vocabularies = Labels(), dict[str, Vocabulary]()
@@ -114,9 +115,8 @@ class _Collector:
         )
         lookups = settle_categories(self._features, self._vocabularies, joined["x"])
         fields = columns_as_fields(joined, self._labels.words, class_of)
-        events = Events(
-            self._features, classes, list(config.target or ()), self._samples, self.files, objects=objects, **fields
-        )
+        fields |= {"objects": objects, "spectator_features": self._spectators}
+        events = Events(self._features, classes, list(config.target or ()), self._samples, self.files, **fields)
         if config.level != "graph":
             return replace(
                 events, classes=[], targets=[], y=np.empty((len(w), 0)), kinds=None, elements=(classes, events.y)

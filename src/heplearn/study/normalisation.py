@@ -12,6 +12,7 @@ from heplearn.events.select import chunks_for, finite
 from heplearn.events.source import Source
 from heplearn.run.config import Sample
 from heplearn.run.varying import other_tree
+from heplearn.study.skims import refuse_skims
 
 
 def normalisation(sample: Sample, lumi: float | None, sources: Sequence[Source]) -> float:
@@ -25,18 +26,25 @@ def normalisation(sample: Sample, lumi: float | None, sources: Sequence[Source])
 
 def _summed(text: str, sources: Sequence[Source]) -> float:
     """Sum over every entry of every file, whatever the cuts."""
+    is_over_events = True
     if in_tree := re.fullmatch(r"\s*([\w/;]+):(?!:)(.+)", text):
+        is_over_events = any(source.table == in_tree[1] for source in sources)
         files = {source.path or id(source): source for source in sources}
         sources, text = [other_tree(source, in_tree[1]) for source in files.values()], in_tree[2]
-    sums = []
-    for source in sources:
-        expression = Expression(text, source, "sum of weights")
-        for chunk in chunks_for(source, [expression]):
-            values = finite(expression, chunk)
-            if not in_tree and "sum" in text.lower() and len(values) > 1 and np.ptp(values) == 0:
-                raise InputError(
-                    f"{source.name}: {text!r} is {values[0]:g} for every event, so it seems to be a total already. "
-                    "Give `sum_weights` that number, or the tree that has it once a file, as in Runs:genEventSumw."
-                )
-            sums.append(values.sum())
+    sums = [_sum_over(source, text, is_over_events) for source in sources]
+    if is_over_events:
+        refuse_skims(sources, sums, text)
+    return math.fsum(sums)
+
+
+def _sum_over(source: Source, text: str, is_over_events: bool) -> float:
+    expression, sums = Expression(text, source, "sum of weights"), []
+    for chunk in chunks_for(source, [expression]):
+        values = finite(expression, chunk)
+        if is_over_events and re.search("sum|totalevents", text.lower()) and len(values) > 1 and np.ptp(values) == 0:
+            raise InputError(
+                f"{source.name}: {text!r} is {values[0]:g} for every event, so it seems to be a total already. "
+                "Give `sum_weights` that number, or the tree that has it once a file, as in Runs:genEventSumw."
+            )
+        sums.append(values.sum())
     return math.fsum(sums)

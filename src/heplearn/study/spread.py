@@ -76,7 +76,7 @@ class _Judge:
         harm = "the folds would be lopsided" if config.split.folds else "it could not be split"
         raise InputError(
             f"{what}: the event id {config.event_id!r} {cause}, so {harm}, and models would score events whose like "
-            "they never saw. Choose another `event_id` (Entry$ is the entry number) or number of folds, or "
+            "they never saw. Choose another `event_id` or number of folds, or "
             "`event_id: null` for a random split."
         )
 

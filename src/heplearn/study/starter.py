@@ -6,7 +6,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from heplearn.events.names import is_weight
 from heplearn.events.source import Source
 from heplearn.study import columns
 
@@ -39,7 +38,7 @@ def starter_config(sources: Sequence[Source], folder: Path) -> str:
         )
         lines += [f"    tree: {_quoted(source.table)}"] if source.table else []
         lines += [] if label else [f"    label: {guess}  # signal, background, or the name of a class"]
-        weights = [name for name, column in source.columns.items() if column.is_scalar and is_weight(name)]
+        weights = columns.likeliest_weights(name for name, column in source.columns.items() if column.is_scalar)
         lines += [f"    weight: {_quoted(weights[0])}  # a guess: check it"] if weights else []
     lines.append(f"label: {_quoted(label)}" if label else "# label: COLUMN   # if a column holds the labels")
     lines += ["# target: COLUMN  # for regression, in place of labels", '# cut: "x > 0"', "# missing: [-999]"]
