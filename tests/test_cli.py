@@ -6,9 +6,12 @@ import sys
 import numpy as np
 import pytest
 import yaml
+from commands import heplearn
 from conftest import command, gaussians
+from typer.main import get_command
 
 import heplearn as hl
+from heplearn.cli import app
 
 
 def succeed(*args, **options):
@@ -97,6 +100,55 @@ def test_an_interrupted_study_leaves_nothing(number, tmp_path):
         assert "Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == 128 + number
     assert sorted(path.name for path in tmp_path.iterdir()) == ["s.yaml", "t.parquet"]
+
+
+SWALLOWING = """
+import gc, os, pathlib, signal, sys, time
+import heplearn.cli, heplearn.outputs
+
+class Garbage:
+    def __del__(self):
+        os.kill(os.getpid(), number)
+        time.sleep(5)
+
+def train(*_, **__):
+    with heplearn.outputs.new_file(pathlib.Path("out")):
+        (cycle := [Garbage()]).append(cycle)
+        del cycle
+        gc.collect()
+        try:
+            time.sleep(5)
+        except BaseException:
+            pass
+        try:
+            time.sleep(5)
+        finally:
+            time.sleep(0.2)
+            print("tidied")
+        print("trained on")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+heplearn.train, number = train, int(sys.argv.pop(1))
+heplearn.cli.main()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_a_command_even_where_exceptions_are_swallowed(number, tmp_path):
+    words = [sys.executable, "-c", SWALLOWING, str(int(number)), "train", "s.yaml", "-o", "run"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout, done.stderr) == (128 + number, "tidied\n", "")
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_option_drops_the_first_of_two_values():
+    refused = set()
+    for name, spec in get_command(app).commands.items():
+        for option in spec.params:
+            if option.param_type_name == "option" and not (option.multiple or option.is_flag):
+                assert option.opts[0] in heplearn(f"{name} {option.opts[0]}=1 {option.opts[-1]} 2").refusal
+                refused.add(f"{name} {option.opts[0]}")
+    assert {"train --cut", "train --weight", "train --label", "export --model", "apply --out"} <= refused
 
 
 def test_help_imports_nothing_heavy():

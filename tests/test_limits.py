@@ -116,3 +116,26 @@ def test_a_read_only_folder_is_named_before_any_work(tmp_path):
     if not folder.exists():
         folder.mkdir(0o500)
     assert str(folder) in refusal(tmp_path, "train", "absent.csv", "--label", "y", "-o", folder / "run")
+
+
+FORKED = """
+import multiprocessing, numpy as np, heplearn as hl
+
+x = np.random.default_rng(0).normal(size=(3000, 2))
+MODELS = [hl.TreesClassifier(rounds=5), hl.MLPClassifier(hidden=[2], members=1, epochs=1)]
+
+def fit(k):
+    try:
+        return MODELS[k].fit(x, x[:, 0] > 0).score(x, x[:, 0] > 0) > 0.9
+    except hl.InputError as error:
+        return str(error)
+
+fit(0), fit(1)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(*pool.map_async(fit, [0, 1]).get(60))
+"""
+
+
+def test_a_fit_in_a_forked_pool_works_or_asks_for_spawn():
+    done = subprocess.run([sys.executable, "-c", FORKED], capture_output=True, text=True, check=False)
+    assert done.stdout.startswith("True this process was forked") and "spawn" in done.stdout, done.stderr[-2000:]

@@ -16,9 +16,11 @@ from conftest import gaussians, study
 from test_tmva import GOOD
 
 import heplearn as hl
+from heplearn.events.source import Source
 from heplearn.outputs import new_file
 from heplearn.receipts import RECEIPT, Receipt, file_digest
 from heplearn.report import canvas
+from heplearn.report.page import Page
 from heplearn.scratch import ScratchFolder
 
 
@@ -70,7 +72,6 @@ def test_every_command_is_listed():
 @pytest.fixture(scope="module", autouse=True)
 def quick():
     """One plot a page, small forests for reweighting, and a ready-made model for the demo."""
-    from heplearn.report.page import Page
 
     def write(page, *args, usual=Page.write):
         items = (item for section in page.sections.values() for item in section if isinstance(item, canvas.Plot))
@@ -146,7 +147,7 @@ def test_a_folder_is_replaced_only_if_it_holds_what_the_command_wrote(name, here
 @pytest.mark.parametrize(("name", "given"), [(name, one) for name in FOLDERS for one in FOLDERS[name].inputs])
 def test_a_folder_that_holds_an_input_is_not_replaced(name, given, here):
     writer = FOLDERS[name]
-    assert_refused(writer.to(given), "")
+    assert_refused(writer.to(given), "is a file")
     assert_refused(writer.to(Path(given).parent), "not replaced")
     # Even if the input is a file that this very command wrote there.
     (here / "out").mkdir()
@@ -303,12 +304,12 @@ def rewritten_with_its_date(path):
 
 def after_reading(monkeypatch, action):
     """Do something once the first source has given its events."""
-    from heplearn.events.source import Source
+    pending = [action]
 
     def chunks(source, *args, usual=Source.chunks, **options):
         whole = list(usual(source, *args, **options))
-        monkeypatch.setattr(Source, "chunks", usual)
-        action()
+        while pending:
+            pending.pop()()
         yield from whole
 
     monkeypatch.setattr(Source, "chunks", chunks)

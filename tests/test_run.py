@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 import tracemalloc
 
@@ -6,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import uproot
+from commands import STORED
 from conftest import gaussians, study
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.naive_bayes import GaussianNB
 
 import heplearn as hl
 from heplearn.run.store import FORMAT
@@ -112,3 +115,73 @@ def test_a_damaged_or_newer_run_is_refused(folder, tmp_path, file, change, messa
     path.write_bytes(change(path.read_bytes()))
     with pytest.raises(hl.InputError, match=message):
         hl.load(tmp_path / "run").predict(FRAME, "trees")
+
+
+@pytest.fixture(scope="module")
+def twins(tmp_path_factory):
+    """Two runs whose files have the same names and shapes, with the features in another order."""
+    folder, frame = tmp_path_factory.mktemp("twins"), FRAME.assign(x1=5 - 3 * FRAME.x1)
+    for name, features in {"first": ["x0", "x1"], "second": ["x1", "x0"]}.items():
+        study(frame.assign(m=features.index("x0")), folder / name, features=features, spectators="m")
+    return folder / "first", folder / "second", frame
+
+
+@pytest.mark.parametrize("stored_format", [1, FORMAT])
+def test_a_held_run_gives_nothing_of_the_run_that_replaced_it(twins, stored_format, tmp_path):
+    first, second, frame = twins
+    for run, name in ((first, "run"), (second, "next")):
+        manifest = shutil.copytree(run, tmp_path / name) / "models" / "_manifest.json"
+        manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": stored_format}))
+    held = hl.load(tmp_path / "run")
+    shutil.copytree(tmp_path / "next", tmp_path / "run", dirs_exist_ok=True)
+    assert_array_equal(held.predict(frame).score, hl.load(first).predict(frame).score)
+    held.export(tmp_path / "held.onnx")
+    hl.load(first).export(tmp_path / "first.onnx")
+    assert (tmp_path / "held.onnx").read_bytes() == (tmp_path / "first.onnx").read_bytes()
+    for ask in (lambda: held.scores, held.plots):
+        with pytest.raises(hl.InputError, match="another run"):
+            ask()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["models/_manifest.json", "models/fisher.npz", "models/_events.npz", "metrics.json", "scores.parquet", "figures.json"],
+)  # fmt: skip
+def test_a_folder_that_mixes_two_runs_is_refused(twins, name, tmp_path):
+    first, second, _ = twins
+    shutil.copy(second / name, shutil.copytree(first, tmp_path / "run") / name)
+    with pytest.raises(hl.InputError, match="another run"):
+        run = hl.load(tmp_path / "run")
+        run.scores, run.plots()
+
+
+def test_a_run_needs_only_its_models_and_metrics_to_score(twins, tmp_path):
+    first, _, frame = twins
+    shutil.copytree(first / "models", tmp_path / "models")
+    shutil.copy(first / "metrics.json", tmp_path)
+    assert_array_equal(hl.load(tmp_path).predict(frame).score, hl.load(first).predict(frame).score)
+
+
+def test_a_stored_program_can_name_only_known_operations(tmp_path):
+    path = shutil.copytree(STORED / "binary", tmp_path / "run") / "models" / "trees.json"
+    path.write_text(path.read_text().replace("sigmoid", "eval"))
+    with pytest.raises(hl.InputError, match="damaged"):
+        hl.load(tmp_path / "run").meaning("trees")
+
+
+@pytest.mark.parametrize("has_folder", [False, True])
+def test_a_run_can_be_pickled_and_its_best_stored_model_serves(has_folder, tmp_path):
+    frame = FRAME.assign(x0=np.where(FRAME.label, 4, 1) * (FRAME.x0 - FRAME.label), x1=FRAME.x1 - 0.8 * FRAME.label)
+    run = study(frame, tmp_path / "run" if has_folder else None, models={"fisher": {}, "bayes": GaussianNB()})
+    aucs = {name: figures["validation"]["auc"] for name, figures in run.metrics["models"].items()}
+    assert aucs["bayes"] > aucs["fisher"] + 0.1
+    copy = pickle.loads(pickle.dumps(run))
+    for model in run.models:
+        assert_array_equal(copy.predict(frame, model).score, run.predict(frame, model).score)
+    pd.testing.assert_frame_equal(copy.scores, run.scores)
+    assert copy.metrics == run.metrics and "roc" in copy.plots()
+    if has_folder:
+        stored = pickle.loads(pickle.dumps(hl.load(tmp_path / "run")))
+        assert_allclose(stored.predict(frame, novelty=True).score, run.scores.fisher, atol=1e-6)
+        assert "Wrote fisher" in stored.export(tmp_path / "m.onnx")
+        assert stored.check(frame[frame.label == 1], verbose=False)["shifted"]
