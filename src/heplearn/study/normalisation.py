@@ -11,7 +11,7 @@ from heplearn.events.expression import Expression
 from heplearn.events.select import chunks_for, finite
 from heplearn.events.source import Source
 from heplearn.run.config import Sample
-from heplearn.run.varying import other_tree
+from heplearn.run.other_trees import other_tree
 from heplearn.study.skims import refuse_skims
 
 

@@ -11,7 +11,7 @@ from heplearn.errors import InputError
 from heplearn.events.expression import Expression
 from heplearn.events.select import chunks_for
 from heplearn.events.source import Source, unreadable
-from heplearn.run.varying import other_tree
+from heplearn.run.other_trees import other_tree
 
 _ROUNDING = 1e-4
 _COUNTS = ("genEventCount", "genEventCount_", "totalEvents", "nEventsProcessed")
