@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.naive_bayes import GaussianNB
 
 import heplearn as hl
+from heplearn.run.folder import MANIFEST
 from heplearn.run.store import FORMAT
 
 FRAME = gaussians(1000).assign(event=np.arange(1000), m=np.arange(1000) / 7)
@@ -130,7 +131,7 @@ def twins(tmp_path_factory):
 def test_a_held_run_gives_nothing_of_the_run_that_replaced_it(twins, stored_format, tmp_path):
     first, second, frame = twins
     for run, name in ((first, "run"), (second, "next")):
-        manifest = shutil.copytree(run, tmp_path / name) / "models" / "_manifest.json"
+        manifest = shutil.copytree(run, tmp_path / name) / MANIFEST
         manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": stored_format}))
     held = hl.load(tmp_path / "run")
     shutil.copytree(tmp_path / "next", tmp_path / "run", dirs_exist_ok=True)
@@ -144,9 +145,8 @@ def test_a_held_run_gives_nothing_of_the_run_that_replaced_it(twins, stored_form
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["models/_manifest.json", "models/fisher.npz", "models/_events.npz", "metrics.json", "scores.parquet", "figures.json"],
-)  # fmt: skip
+    "name", [MANIFEST, "models/fisher.npz", "models/_events.npz", "metrics.json", "scores.parquet", "figures.json"]
+)
 def test_a_folder_that_mixes_two_runs_is_refused(twins, name, tmp_path):
     first, second, _ = twins
     shutil.copy(second / name, shutil.copytree(first, tmp_path / "run") / name)

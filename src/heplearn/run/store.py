@@ -79,6 +79,8 @@ def open_run(run: Path) -> tuple[Trained, RunFolder]:
         if stamp(run / MANIFEST) != at_first:
             raise InputError(f"{run} was replaced while it was being opened. Try again.")
         folder.protect()
+        if manifest["format"] == 1:  # it was trained, and blinded, with cuts that took sentinels for numbers
+            manifest["facts"] |= {"cuts_see_sentinels": True}
         files = [file for name in manifest["models"] for file in model_files(name)]
         held = {file: folder.read(file) for file in files if folder.has(file)}
         models = {
