@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,7 @@ def conduct_check(
     weight: str | None,
     unblind: bool,
     log: Log,
+    folder: Path | None = None,
 ) -> Check:
     if "weight" not in trained.arrays:
         raise InputError("this run keeps no labelled events to check against.")
