@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 
 import awkward as ak
 import jax
@@ -13,8 +14,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import heplearn as hl
 from heplearn.learn import lockstep
+from heplearn.nets.compiling import compiled
+from heplearn.nets.convolution import pool
 from heplearn.nets.gnn import GNN, GraphBatch
-from heplearn.nets.segments import gather, segment_sum
+from heplearn.nets.segments import gather, segment_max, segment_sum
 
 INPUTS = {
     "mlp": {"features": ["x0", "x1"], "split": {"folds": 3}},
@@ -102,3 +105,28 @@ def test_a_run_repeats_exactly_and_scores_the_same_on_a_cpu(kind, tmp_path, monk
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     assert command("apply", "run", "events.parquet", "-o", "cpu.parquet", cwd=tmp_path).returncode == 0
     assert_allclose(hl.read(tmp_path / "cpu.parquet").score, run.predict(tmp_path / "events.parquet").score, atol=1e-5)
+
+
+def test_the_highest_is_found_without_a_test_for_equality():
+    """A GPU may compute a value twice with different rounding, and then none equals the highest."""
+    x, owners = np.random.default_rng(0).normal(size=(2, 4, 4, 3)).astype(np.float32), np.arange(32) // 3
+
+    def ours(x):
+        return pool(x, "max").sum() + (segment_max(x.reshape(32, 3), owners, 12) ** 2).sum()
+
+    def plain(x):
+        highest = jax.ops.segment_max(x.reshape(32, 3), owners, 12).clip(0)
+        return x.reshape(2, 2, 2, 2, 2, 3).max(axis=(2, 4)).sum() + (highest**2).sum()
+
+    for found, expected in zip(*(jax.jit(jax.value_and_grad(one))(x) for one in (ours, plain)), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-6)
+    assert not re.search(r"compare +EQ, [^\n]*xf32>", jax.jit(jax.value_and_grad(ours)).lower(x).as_text())
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="only Linux lists its memory maps")
+def test_many_shapes_do_not_pile_up_compiled_code():
+    function, maps = compiled(lambda x: jax.numpy.tanh(x @ x.T).sum()), []
+    for size in range(1, 61):
+        function(np.ones((size, 3), np.float32))
+        maps.append(len(Path("/proc/self/maps").read_text().splitlines()))
+    assert maps[-1] - maps[19] < 40  # keeping one takes several

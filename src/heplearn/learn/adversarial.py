@@ -9,9 +9,9 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import Diverged
-from heplearn.learn.compiling import compiled
 from heplearn.learn.loop import Settings, Trainer, on_host, updated
 from heplearn.learn.objectives import LOGISTIC
+from heplearn.nets.compiling import compiled
 from heplearn.nets.gan import Discriminator, Generator, View
 
 _DISCRIMINATOR_SPEED = 2

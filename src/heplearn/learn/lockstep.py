@@ -15,7 +15,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from heplearn.learn.compiling import compiled
+from heplearn.nets.compiling import compiled
 
 _lock = threading.Lock()
 _lanes: dict[int, int] = {}

@@ -15,9 +15,9 @@ from heplearn.checkpoints import Checkpoint, Timer
 from heplearn.errors import Diverged, InputError
 from heplearn.learn import devices, lockstep
 from heplearn.learn.batches import Batch, Block, Source
-from heplearn.learn.compiling import compiled
 from heplearn.learn.objectives import Loss
 from heplearn.learn.optimisers import SCHEDULES, transformation
+from heplearn.nets.compiling import compiled
 from heplearn.nets.layers import Noise, random_bits
 from heplearn.parallel import stop_if_cancelled
 

@@ -11,10 +11,10 @@ from heplearn.events.graphs import Graphs, Level
 from heplearn.events.images import Images
 from heplearn.events.inputs import Data
 from heplearn.learn.batches import ArraySource, Batch, Source, bucket, padded
-from heplearn.learn.compiling import compiled
 from heplearn.learn.packed import PackedSource, filled_to, stacked
 from heplearn.nets.backend import Jax
 from heplearn.nets.cnn import ImageBatch
+from heplearn.nets.compiling import compiled
 from heplearn.nets.gnn import GraphBatch
 from heplearn.nets.hardware import on_gpu
 from heplearn.resources import reuse_blocks_up_to

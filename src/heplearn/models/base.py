@@ -15,9 +15,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from heplearn.arrays import Array
-from heplearn.errors import InputError
+from heplearn.errors import InputError, listing
+from heplearn.events.inputs import Data
 from heplearn.events.splits import row_keys, separate_common_rows, stratified_parts
 from heplearn.learn.objectives import LOGISTIC, SQUARED, Loss, Objective
+from heplearn.metrics.roc import auc_and_pulls
 from heplearn.models.options import checked_options, event_weights
 from heplearn.models.pca import PCA, Components
 from heplearn.models.problem import Curve, Part, Problem, Task
@@ -99,14 +101,19 @@ class Model(BaseEstimator):
         return self
 
     def mean_loss(self, problem: Problem) -> float:
-        """Return the fitted model's own loss on a problem's validation events."""
+        """Return the fitted model's own loss on a problem's validation events; 1 − AUC if it only ranks them."""
         if problem.task == "regression":
             problem = problem.with_targets(*self._target_scale)
         assert problem.validation is not None
-        events = self._as_table(problem, problem.validation)
-        return float(
-            np.average(self.objective(problem)(self.learnt_.run(events.table, events.rows), events.y), weights=events.w)
-        )
+        events, outputs = problem.validation, self.learnt_on(problem, problem.validation)
+        if not (self.gives_probability or hasattr(self, "loss")):
+            return 1 - auc_and_pulls(events.y, outputs[:, 0] if problem.outputs == 1 else outputs, events.w)[0]
+        return float(np.average(self.objective(problem)(outputs, events.y), weights=events.w))
+
+    def learnt_on(self, problem: Problem, events: Part) -> Array:
+        """Return the logits, or the standardised predictions, for some of a problem's events."""
+        events = self._as_table(problem, events)
+        return self.learnt_.run(events.table, events.rows)
 
     def seeded_copy(self, seed: int) -> Self:
         """Return an unfitted copy, with this seed unless the model has its own."""
@@ -122,17 +129,26 @@ class Model(BaseEstimator):
             raise InputError("Sparse input cannot go with `pca`, `patience` or negative weights. Make it dense.")
         events, seed = Part(x, np.arange(len(w)), y, w), self._seed()
         train, validation = self._split(events if w.all() else events[w != 0], task, seed)
-        balance = getattr(self, "balance", False)
-        problem, cancellation = pose(task, outputs, train, validation, balance=balance, seed=seed)
+        balance = bool(getattr(self, "balance", False))
+        problem, cancellation = self._pose(task, outputs, train, validation, balance=balance, seed=seed)
+        if len(rows := problem.outliers):
+            warnings.warn(
+                f"Outlying weights would decide the fit, so they count as ordinary ones: row {listing(rows.tolist())}.",
+                stacklevel=3,
+            )
         self.cancellation_: Cancellation | None = cancellation
         if cancellation and cancellation.negative_density:
             warnings.warn("The weighted density is negative in places; no model can learn that.", stacklevel=3)
-        for caution in self.learn(self._posed(problem)).cautions_:
+        for caution in self.learn(problem).cautions_:
             warnings.warn(caution, ConvergenceWarning, stacklevel=3)
         return self
 
-    def _posed(self, problem: Problem) -> Problem:
-        return problem
+    def weighing(self, data: Data | None) -> dict[str, Any]:
+        """Return the options of `pose` by which this model's weights differ from those of the others."""
+        return {}
+
+    def _pose(self, *args: Any, **options: Any) -> tuple[Problem, Cancellation | None]:
+        return pose(*args, **options, **self.weighing(None))
 
     def _as_table(self, problem: Problem, events: Part) -> Part:
         """Return events with the table that the model's programs take."""
@@ -176,7 +192,9 @@ class Model(BaseEstimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Classifier(ClassifierMixin, Model):
-    balance: bool = False
+    """`balance` gives the classes equal sums of weights. Left at None, it is off, or as a study or a blend says."""
+
+    balance: bool | None = None
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to events with weights of any size and sign. NaN and infinities in X are missing values."""

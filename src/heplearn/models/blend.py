@@ -10,8 +10,10 @@ from heplearn.learn.objectives import Loss
 from heplearn.models.base import Classifier, Model, Regressor
 from heplearn.models.calibration import combined
 from heplearn.models.mlp import MLPClassifier, MLPRegressor
-from heplearn.models.options import Rate
+from heplearn.models.options import Rate, given_options
 from heplearn.models.problem import Problem
+from heplearn.models.structured import Structured
+from heplearn.models.subclasses import bypassed_changes
 from heplearn.models.trees import TreesClassifier, TreesRegressor
 from heplearn.parallel import run_jobs
 from heplearn.program import Node
@@ -28,6 +30,14 @@ class Blend(Model):
     def _validation_share(self) -> float:
         return self.validation
 
+    def _fit(self, *args: Any) -> Self:
+        refuse_unblendable(self.members or ())
+        for member in self.members or ():
+            for name in {"balance", "validation"}.intersection(given_options(member)):
+                if getattr(member, name) != (getattr(self, name) or False):
+                    raise InputError(f"the members of a blend share its `{name}`. Give it to the blend.")
+        return super()._fit(*args)
+
     def learn_from(self, fitted: Sequence[Model], problem: Problem) -> Self:
         """Combine `members` with models that have already learnt this problem."""
         self._fitted = fitted
@@ -38,9 +48,7 @@ class Blend(Model):
         is_regression = problem.task == "regression"
         kinds = (MLPRegressor, TreesRegressor) if is_regression else (MLPClassifier, TreesClassifier)
         members = self.members or ([] if fitted else [kind() for kind in kinds])
-        if not all(isinstance(member, Model) for member in members):
-            raise InputError("the members of a blend must be heplearn estimators.")
-        refuse_unlike([*fitted, *members])
+        refuse_unblendable([*fitted, *members])
         given = problem
         if is_regression:  # a member's `huber_width` and own loss are meant for the real targets
             mean, spread = self._target_scale
@@ -67,8 +75,10 @@ def _estimand(model: Model) -> Any:
     return 0.5 if loss == "absolute" else model.quantile if loss == "quantile" else loss
 
 
-def refuse_unlike(members: Sequence[Model]) -> None:
+def refuse_unblendable(members: Sequence[Any]) -> None:
     """Means and medians may be mixed, since all estimate the centre."""
+    if any(not isinstance(one, Model) or isinstance(one, Structured) or bypassed_changes(one) for one in members):
+        raise InputError("the members of a blend must be heplearn's estimators for tables, as they come.")
     estimands = [_estimand(member) for member in members if isinstance(member, Regressor)]
     if len({"centre" if one in ("squared", "huber", 0.5) else one for one in estimands}) > 1:
         raise InputError(

@@ -69,19 +69,23 @@ class CutsClassifier(Classifier):
         count = min(int(np.sum(self._levels < logit(score) - 1e-9)), len(self.steps_))
         return sorted({(step.feature, step.side): step for step in self.steps_[:count]}.values())
 
-    def expression(self, score: float = 0.5, names: Sequence[str] | None = None, missing: Sequence[float] = ()) -> str:
-        """Write `box(score)` as a selection for ROOT or heplearn. `missing` are the data's sentinels."""
+    def expression(self, score: float = 0.5, names: Sequence[str] | None = None, missing: Sequence[Any] = ()) -> str:
+        """Write `box(score)` as a selection for ROOT or heplearn.
+
+        `missing` has the data's sentinels, or a list of them for each feature.
+        """
         names = names or list(getattr(self, "feature_names_in_", (f"x{i}" for i in range(self.n_features_in_))))
         box, terms = self.box(score), []
         for feature in sorted({step.feature for step in box}):
             name, own = names[feature], [step for step in box if step.feature == feature]
             bounds = [f"{name} {step.side} {step.value!r}" for step in own if step.side != "present"]
+            sentinels = missing[feature] if len(missing) and np.ndim(missing[0]) else missing
             if not self._has_gaps[feature]:
                 terms += bounds
             elif len(bounds) < len(own):
-                terms += [f"TMath::Finite({name})", *(f"{name} != {value:g}" for value in missing), *bounds]
+                terms += [f"TMath::Finite({name})", *(f"{name} != {value:g}" for value in sentinels), *bounds]
             else:
-                gaps = [f"!TMath::Finite({name})", *(f"{name} == {value:g}" for value in missing)]
+                gaps = [f"!TMath::Finite({name})", *(f"{name} == {value:g}" for value in sentinels)]
                 terms.append(f"({' || '.join(gaps)} || ({' && '.join(bounds)}))")
         return " && ".join(terms) or "1"
 

@@ -20,15 +20,17 @@ class Encoding:
         parts: list[Node] = []
         if numbers:
             values = x.take(numbers).filled(gap)
-            for sentinel in missing:
-                values = apply("where", apply("equal", values, float(sentinel)), gap, values)
+            can_hold = np.array([bool(features[i].sentinels(missing)) for i in numbers])
+            for sentinel in missing:  # NaN equals nothing
+                marks = np.where(can_hold, sentinel, np.nan).astype(np.float32)
+                values = apply("where", apply("equal", values, marks), gap, values)
             parts.append(values)
         if codes:
             columns, wanted = zip(*codes, strict=True)
             parts.append(apply("where", apply("equal", x.take(columns), np.array(wanted, np.float32)), 1.0, 0.0))
         self.output = concat(parts)
         self.program = Program.of(self.output)
-        self._features = features
+        self._features, self._missing = features, missing
         self._changes_nothing = not codes and not missing
 
     def expressions(self) -> list[str]:
@@ -42,6 +44,11 @@ class Encoding:
 
         numbers = [operand(feature) for feature in self._features if feature.categories is None]
         return numbers + [f'({operand(f)} == "{word}")' for f in self._features for word in f.categories or ()]
+
+    def sentinels(self) -> list[Sequence[float]]:
+        """Return the values that mean "missing" for each encoded column."""
+        numbers = [feature.sentinels(self._missing) for feature in self._features if feature.categories is None]
+        return numbers + [()] * (self.output.width - len(numbers))
 
     def table(self, x: Array) -> Array:
         """Encode raw values; without a copy if there is nothing to do, for every model takes infinities."""

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from heplearn.metrics import Estimate
 from heplearn.metrics.weighted import is_clearly_below
 from heplearn.models.gan_training import Game
 from heplearn.models.options import AUTO, Auto, Count, NotNegative, Positive, checked_options, event_weights, settled
+from heplearn.models.outliers import tamed
 from heplearn.models.problem import Part
 from heplearn.models.sampler import Columns, Sampler
 from heplearn.models.two_sample import classifier_test
@@ -36,9 +37,14 @@ def generated_like(sampler: Sampler, real: Part, columns: Columns, seed: int, co
     return np.vstack(list(sampler.events([real.x[:, : len(columns.conditions)]] * copies, seed)))
 
 
-def told_apart(real: Part, generated: Array, w: Array, columns: Columns, seed: int) -> Estimate:
+def told_apart(
+    real: Part, generated: Array, w: Array, columns: Columns, seed: int, units: Array | None = None
+) -> Estimate:
+    """`generated` is from `generated_like`, so each of its rows belongs with a real one. `units` numbers those."""
     tables = [np.column_stack(list(columns.compared(x, real.x).values())) for x in (real.x, generated)]
-    return classifier_test(np.vstack(tables), np.repeat([0, 1], [len(real), len(w)]), np.append(real.w, w), seed)
+    sides = np.repeat([0, 1], [len(real), len(w)])
+    paired = np.resize(np.arange(len(real)) if units is None else units, len(sides))
+    return classifier_test(np.vstack(tables), sides, np.append(real.w, w), seed, paired)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -94,7 +100,8 @@ class GAN(BaseEstimator):
         self.diverged_: str | None = None
         self.kept_ = 0
         most = _MOST_COMPARED if width <= 100 else _MOST_COMPARED // 5
-        held = validation.sample(most)
+        w = tamed(np.append(train.w, validation.w))
+        held = replace(validation, w=w[len(train) :]).sample(most)
         copies = int(np.clip(most // len(held), 1, 3))
         for share in CHECKS:
             try:

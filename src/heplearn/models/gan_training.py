@@ -35,7 +35,8 @@ class Game:
         )
         given, x = np.split(events.x, [len(columns.conditions)], axis=1)
         is_category = np.array([feature.categories is not None for feature in columns.generated])
-        self._marginals = Marginals.of(x, events.w, is_category, columns.missing)
+        sentinels = [feature.sentinels(columns.missing) for feature in columns.generated]
+        self._marginals = Marginals.of(x, events.w, is_category, sentinels)
         self._prepare, self._conditions = None, given
         if columns.conditions:
             encoding = Encoding(columns.conditions, columns.missing)

@@ -21,8 +21,6 @@ from heplearn.models.scaling import for_networks
 from heplearn.models.structured import Structured, plain_part
 from heplearn.program import Program, apply, concat, inputs
 
-_FEWEST_GRAPHS_TO_SPLIT = 20
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class _GNN(Structured):
@@ -62,10 +60,10 @@ class _GNN(Structured):
         assert isinstance(graphs, Graphs)
         if held is not None:
             return events[~held[events.rows]], events[held[events.rows]]
-        if self.level == "graph" or len(graphs) < _FEWEST_GRAPHS_TO_SPLIT or not self._validation_share():
+        if (units := self._units(self._data)) is None or not self._validation_share():
             return super()._split(events, task, seed)
         is_held = np.random.default_rng(seed).permutation(len(graphs)) < self.validation * len(graphs)
-        held = is_held[graphs.owners(self.level)[events.rows]]
+        held = is_held[units[events.rows]]
         return (events[~held], events[held]) if 0 < held.sum() < len(held) else (events, None)
 
     def _preparation(self, data: Data, events: Array) -> dict[str, Program]:

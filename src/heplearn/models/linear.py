@@ -8,6 +8,7 @@ from scipy import linalg, sparse
 from scipy.optimize import minimize
 
 from heplearn.arrays import Array
+from heplearn.events.inputs import Data
 from heplearn.learn.objectives import Objective
 from heplearn.models import least_squares
 from heplearn.models.base import Classifier, Regressor
@@ -198,6 +199,9 @@ class LinearRegression(Regressor, RegressionLoss, _Linear):
 
     def _penalties(self, frame: _Frame) -> Array:
         return self.ridge * frame.unit**2
+
+    def weighing(self, data: Data | None) -> dict[str, Any]:
+        return {"keep_outliers": True} if self.weight_meaning == "precision" else {}
 
     def _origin(self, frame: _Frame) -> Array | None:
         mean, spread = self._target_scale

@@ -28,7 +28,7 @@ class Marginals:
     is_whole: Array
 
     @classmethod
-    def of(cls, x: Array, w: Array, is_category: Array, sentinels: Sequence[float]) -> "Marginals":
+    def of(cls, x: Array, w: Array, is_category: Array, sentinels: Sequence[Sequence[float]]) -> "Marginals":
         low, high, maps = np.empty(x.shape, np.float32), np.empty(x.shape, np.float32), []
         for i, column in enumerate(x.T):
             distinct, which, counts = np.unique(
@@ -36,7 +36,9 @@ class Marginals:
             )
             edges = np.append(0, np.cumsum(np.bincount(which, w))) / w.sum(dtype=np.float64)
             low[:, i], high[:, i] = edges[which], edges[which + 1]
-            is_mass = is_category[i] | _point_masses(distinct, counts) | np.isin(distinct, np.array(sentinels, x.dtype))
+            is_mass = (
+                is_category[i] | _point_masses(distinct, counts) | np.isin(distinct, np.array(sentinels[i], x.dtype))
+            )
             maps.append(_knots(distinct.astype(np.float64), edges, is_mass))
         size = max(own.shape[1] for own in maps) + 1
         knots, values = np.stack([np.pad(own, ((0, 0), (0, size - own.shape[1])), "edge") for own in maps], axis=1)

@@ -84,7 +84,7 @@ class Network(Model):
     ) -> tuple[Any, Curve]:
         from heplearn.learn.loop import train
 
-        net, history = train(net, *sources, settings, rng, problem.watch, problem.checkpoint(self.get_params()), lanes)
+        net, history = train(net, *sources, settings, rng, problem.watch, problem.checkpoint(self), lanes)
         epochs = list(range(1, len(history.train) + 1))
         return net, Curve("epoch", epochs, history.train, history.validation, history.kept)
 

@@ -11,8 +11,8 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.models.base import Model
 from heplearn.models.options import checked_options, event_weights
+from heplearn.models.outliers import tamed
 from heplearn.models.problem import Part, Problem, Task
-from heplearn.models.weights import pose
 from heplearn.program import Node, inputs
 
 FEWEST_FOR_SCALING = 20
@@ -44,7 +44,10 @@ class Online(Model):
             outputs = targets.shape[1]
         w = event_weights(sample_weight, len(targets))
         rows = np.flatnonzero(w)
-        problem = pose(task, outputs, Part(x, rows, targets[rows], w[rows]), None, balance=False, seed=self._seed())[0]
+        events = Part(x, rows, targets[rows], w[rows])
+        problem = self._pose(task, outputs, events, None, balance=False, seed=self._seed())[0]
+        if len(problem.outliers):
+            w = tamed(w, None if task == "regression" else targets)
         # Weights are scaled by their mean over the whole stream, so that chunks keep their shares.
         self._seen = getattr(self, "_seen", np.zeros(2)) + np.array([w.sum(), len(rows)])
         factor = (w.sum() / len(rows)) / (self._seen[0] / self._seen[1])

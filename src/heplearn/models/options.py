@@ -1,6 +1,7 @@
 """The types of estimators' options, and the checks of what users pass."""
 
 from functools import cache
+from inspect import signature
 from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils import check_array
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError, suggest
+from heplearn.models.subclasses import library_class
 
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -52,7 +54,15 @@ def checked_options(model: type, options: dict[str, Any]) -> dict[str, Any]:
     return checked
 
 
+def given_options(model: Any) -> list[str]:
+    """Name the options whose values differ from the defaults in heplearn's class."""
+    base: Any = library_class(model)
+    defaults = base().get_params(deep=False)
+    return [name for name, default in defaults.items() if repr(getattr(model, name)) != repr(default)]
+
+
 @cache
 def _adapters(model: Any) -> dict[str, TypeAdapter[Any]]:
     hints, config = get_type_hints(model, include_extras=True), ConfigDict(arbitrary_types_allowed=True)
-    return {name: TypeAdapter(hints[name], config=config) for name in model().get_params(deep=False)}
+    names = signature(model).parameters  # a subclass may have its own, without annotations
+    return {name: TypeAdapter(hints.get(name, Any), config=config) for name in names}

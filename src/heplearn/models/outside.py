@@ -52,7 +52,7 @@ class Outside:
         if not get_tags(self._estimator).input_tags.allow_nan:
             medians = robust_centre_and_scale(train)[0].astype(np.float32)
             x = concat([x.filled(medians), *missing_flags(x, train)])
-        self._prepare, self._task = Program.of(x), problem.task
+        self._prepare, self._task, self._outputs = Program.of(x), problem.task, problem.outputs
         keyword = weight_argument(self._estimator)
         weights = {keyword: train.w.astype(np.float64)} if keyword and np.ptp(train.w) > 0 else {}
         y = train.y[:, 0] if problem.task == "regression" and problem.outputs == 1 else train.y
@@ -61,7 +61,13 @@ class Outside:
             self.priors = problem.priors if keyword else np.bincount(y) / len(y)
         return self
 
-    def score(self, x: Array) -> Array:
+    def score_rows(self, encode: Program, is_log: bool, x: Array, rows: Array | None) -> Array:
+        """Score raw inputs. With `is_log`, it has learnt the logarithm of the target."""
+        table = encode.run(x[:, : encode.width], rows)
+        scores = self._score(table) if len(table) else np.empty((0, self._outputs))
+        return np.exp(scores) if is_log else scores
+
+    def _score(self, x: Array) -> Array:
         x = self._prepare.run(x)
         if self._task == "regression":
             result = self._estimator.predict(x)

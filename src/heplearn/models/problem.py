@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from heplearn.arrays import Array, some_rows
-from heplearn.checkpoints import Checkpoint
+from heplearn.checkpoints import Checkpoint, digest
+from heplearn.models.subclasses import described
 
 if TYPE_CHECKING:
     from heplearn.events.inputs import Data
@@ -72,6 +73,19 @@ class Stream:
 
 
 @dataclass(frozen=True)
+class Cancellation:
+    """What became of negative weights. The last two are shares of the net weight.
+
+    `floor_share` was added by keeping weights above the floor. `negative_density` is the net weight of the
+    events where negative ones outweigh positive ones, if that is below zero by more than two errors.
+    """
+
+    event_share: float
+    floor_share: float
+    negative_density: float
+
+
+@dataclass(frozen=True)
 class Problem:
     """`outputs` is 1 for two classes, else the number of classes or of targets.
 
@@ -79,7 +93,7 @@ class Problem:
     Networks for images and graphs learn from `data`; the parts' rows then number its events, nodes or edges.
     With a `stream` of all training events, `train` is a sample of them. `folds` are being fitted side by side.
     If rows share events, `units` numbers the event of each row of the table. `outliers` are rows whose weights were
-    lowered.
+    lowered. `origin` is a digest of the table, the `data` and all that is streamed.
     """
 
     task: Task
@@ -90,7 +104,9 @@ class Problem:
     data: "Data | None" = None
     stream: Stream | None = None
     checkpoints: Checkpoint | None = None
+    origin: str = ""
     folds: int = 1
+    cancellation: Cancellation | None = None
     units: Array | None = None
     outliers: Array = field(default_factory=lambda: np.empty(0, int))
 
@@ -102,11 +118,17 @@ class Problem:
         return self.stream.parts() if self.stream else self.train.blocks()
 
     def checkpoint(self, *settings: object) -> Checkpoint | None:
-        """Return the place for the state of a fit with these settings."""
-        if not self.checkpoints:
+        """Return the place for the state of a fit with these settings, unless they hold the user's code."""
+        if not self.checkpoints or not (text := described(*settings)):
             return None
-        some = self.train[:: len(self.train) // 1000 + 1]
-        return self.checkpoints.of(self.events, self.validation is None, some.x, some.y, some.w, *settings)
+        return self.checkpoints.of(self.digest(), text)
+
+    def digest(self) -> str:
+        """Sum up all that is learnt from. A few rows of the table show whether it was changed since `origin`."""
+        parts = [self.train] if self.validation is None else [self.train, self.validation]
+        arrays = [array for part in parts for array in (part.rows, part.y, part.w)]
+        some = self.train[:: len(self.train) // 1000 + 1].x
+        return digest(self.origin, self.task, self.outputs, self.events, list(map(len, parts)), some, *arrays)
 
     @property
     def features(self) -> int:

@@ -4,6 +4,7 @@ from typing import Any
 
 import heplearn
 from heplearn.errors import InputError, suggest
+from heplearn.models.subclasses import library_class
 
 # Type: the public names of its classifier and of its regressor.
 _TYPES: dict[str, tuple[str | None, str | None]] = {
@@ -37,5 +38,9 @@ def estimator_class(kind: str, is_regression: bool) -> Any:
 
 
 def type_of(model: object) -> str:
-    name = type(model).__name__
-    return next((kind for kind, classes in _TYPES.items() if name in classes), name)
+    """Return the type that a model's class is or derives from; for any other class, its name."""
+    if base := library_class(model):
+        for kind, names in _TYPES.items():
+            if base.__name__ in names:
+                return kind
+    return type(model).__name__

@@ -31,6 +31,10 @@ def learn_signs(events: Part, with_target: bool, seed: int, units: Array | None 
     return _by_trees(events, features, seed)
 
 
+def sign_folds(keys: Array, seed: int, count: int) -> Array:
+    return (scramble(keys, seed) % np.uint64(count)).astype(np.int8)
+
+
 def _by_cells(events: Part, features: Callable[[Part], Array]) -> MeanSign:
     """Too few to learn from, each negative event is shared out among as few of its neighbours as can bear it."""
     negative, positive = events[events.w < 0], events[events.w > 0]
@@ -69,7 +73,7 @@ def _by_trees(events: Part, features: Callable[[Part], Array], seed: int) -> Mea
         keys = np.concatenate([np.empty(0, np.uint64), *(row_keys(features(block)) for block in part.blocks())])
         _, value, copies = np.unique(keys, return_inverse=True, return_counts=True)
         keys = np.where(copies[value] > _MOST_COPIES, np.arange(len(keys), dtype=np.uint64), keys)
-        return np.asarray(scramble(keys, seed) % np.uint64(_FOLDS))
+        return sign_folds(keys, seed, _FOLDS)
 
     sample = events.sample(_MOST_EVENTS)
     table, size = features(sample), np.abs(sample.w)

@@ -5,6 +5,7 @@ Their network gives raw outputs, and their programs are the last steps, from tho
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,15 @@ from heplearn.events.graphs import Graphs, Level
 from heplearn.events.inputs import Data
 from heplearn.models.calibration import calibrated
 from heplearn.models.network import Activation, Network
+from heplearn.models.network_signs import learn_signs_by_network
 from heplearn.models.options import AUTO, Auto, Rate
 from heplearn.models.problem import Part, Problem
 from heplearn.models.scaling import for_networks
 from heplearn.models.trained_net import TrainedNet, build, prepared
+from heplearn.models.weights import Cancellation, pose
 from heplearn.program import Node, Program, inputs
+
+FEWEST_GRAPHS_TO_SPLIT = 20
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -102,8 +107,20 @@ class Structured(Network):
             raise InputError("Targets must be finite. To leave some out, give them any value and the weight 0.")
         return table, targets
 
-    def _posed(self, problem: Problem) -> Problem:
-        return replace(problem, data=self.__dict__.pop("_data"))
+    def weighing(self, data: Data | None) -> dict[str, Any]:
+        assert data is not None
+        return {"sign_learner": partial(learn_signs_by_network, self, data)}
+
+    def _pose(self, *args: Any, **options: Any) -> tuple[Problem, Cancellation | None]:
+        data = self.__dict__.pop("_data")
+        problem, cancellation = pose(*args, **options, units=self._units(data), **self.weighing(data))
+        return replace(problem, data=data), cancellation
+
+    def _units(self, data: Data) -> Array | None:
+        """Return the graph of each node or edge, if there are enough graphs to count as the independent events."""
+        if self._level == "graph" or not isinstance(data.objects, Graphs) or len(data) < FEWEST_GRAPHS_TO_SPLIT:
+            return None
+        return data.objects.owners(self._level)
 
     def _outputs(self, X: ArrayLike, program: str) -> Array:
         check_is_fitted(self, "program_")

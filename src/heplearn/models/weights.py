@@ -1,30 +1,19 @@
 """From physical weights, of any size and sign, to the weights that models train on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.models.outliers import tamed
-from heplearn.models.problem import Part, Problem, Stream, Task
+from heplearn.models.problem import Cancellation, Part, Problem, Stream, Task
 from heplearn.models.signs import MeanSign, SignLearner, learn_signs
+
+__all__ = ["FLOOR", "Cancellation", "pose"]
 
 FLOOR = 0.01
 """The least share of its absolute weight that an event keeps."""
-
-
-@dataclass(frozen=True)
-class Cancellation:
-    """What became of negative weights. The last two are shares of the net weight.
-
-    `floor_share` was added by keeping weights above the floor. `negative_density` is the net weight of the
-    events where negative ones outweigh positive ones, if that is below zero by more than two errors.
-    """
-
-    event_share: float
-    floor_share: float
-    negative_density: float
 
 
 def pose(

@@ -47,9 +47,4 @@ class Jax:
 
     def segment_max(self, x: jax.Array, owners: Any, like: jax.Array) -> jax.Array:
         """Never below 0, which is also the result for none."""
-        highest = jnp.maximum(
-            jax.ops.segment_max(jax.lax.stop_gradient(x), owners, len(like), mode="promise_in_bounds"), 0
-        )
-        is_highest = (x == self.gather(highest, owners)).astype(x.dtype)
-        ties = jnp.maximum(self.segment_sum(is_highest, owners, like), 1)
-        return self.segment_sum(x * is_highest, owners, like) / ties  # the same value, with a cheap gradient
+        return segments.segment_max(x, owners, len(like))

@@ -107,10 +107,14 @@ def _highest(arrays: Sequence[jax.Array]) -> jax.Array:
 
 
 def _highest_forward(arrays: Sequence[jax.Array]) -> tuple[jax.Array, jax.Array]:
-    """Keep only which array won, a byte a value. The barrier stops XLA from keeping all four instead."""
-    highest, (a, b, c, _) = reduce(jnp.maximum, arrays), arrays
-    winner = jnp.where(a == highest, 0, jnp.where(b == highest, 1, jnp.where(c == highest, 2, 3)))
-    return highest, jax.lax.optimization_barrier(winner.astype(jnp.int8))
+    """Keep only which array won, a byte a value. The barrier stops XLA from keeping all four instead.
+
+    A GPU may compute an array twice with different rounding, so none is looked for by equality with the highest.
+    """
+    a, b, c, d = arrays
+    first, second = jnp.maximum(a, b), jnp.maximum(c, d)
+    winner = jnp.where(second > first, jnp.where(d > c, 3, 2), jnp.where(b > a, 1, 0))
+    return jnp.maximum(first, second), jax.lax.optimization_barrier(winner.astype(jnp.int8))
 
 
 _highest.defvjp(_highest_forward, lambda winner, gradient: ([jnp.where(winner == i, gradient, 0) for i in range(4)],))
@@ -136,10 +140,9 @@ def _highest_in(windows: jax.Array) -> jax.Array:
     return reduce(jnp.maximum, _corners(windows))
 
 
-def _highest_in_backward(windows: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
-    highest = reduce(jnp.maximum, _corners(windows))
-    share = gradient / sum((corner == highest).astype(gradient.dtype) for corner in _corners(windows))
-    return (jnp.where(windows == highest[:, :, None, :, None], share[:, :, None, :, None], 0),)
+def _highest_in_backward(winner: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
+    corners = np.arange(4, dtype=np.int8).reshape(2, 1, 2, 1)
+    return (jnp.where(winner[:, :, None, :, None] == corners, gradient[:, :, None, :, None], 0),)
 
 
-_highest_in.defvjp(lambda windows: (reduce(jnp.maximum, _corners(windows)), windows), _highest_in_backward)
+_highest_in.defvjp(lambda windows: _highest_forward(_corners(windows)), _highest_in_backward)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from heplearn.arrays import Array
+from heplearn.nets.compiling import compiled
 from heplearn.nets.layers import Noise
 from heplearn.nets.segments import gather, segment_sum
 from heplearn.program import Node, apply
@@ -66,7 +67,7 @@ class ForEachEvent(eqx.Module):
         return any(isinstance(layer, eqx.nn.Dropout) for layer in layers)
 
 
-@eqx.filter_jit
+@compiled
 def _call(net: ForEachEvent, x: Array) -> jax.Array:
     with jax.default_matmul_precision("highest"):
         return net(jnp.asarray(x))

@@ -11,9 +11,10 @@ import numpy as np
 import heplearn
 from heplearn import cluster
 from heplearn.arrays import Array, some_rows
+from heplearn.checkpoints import digest
 from heplearn.cluster import shared, side_by_side, spread
 from heplearn.errors import InputError, context
-from heplearn.events.inputs import Data, is_missing
+from heplearn.events.inputs import Data
 from heplearn.events.splits import TRAIN, Fold, stratified_parts
 from heplearn.learn.objectives import Objective
 from heplearn.models.base import Model
@@ -35,7 +36,7 @@ from heplearn.study.dividing import Divider
 from heplearn.study.events import Events
 from heplearn.study.log import Log
 from heplearn.study.plans import Plan
-from heplearn.study.training_weights import Weigh, training_weights
+from heplearn.study.training_weights import StreamedOutliers, Weigh, tamed_weights, training_weights
 from heplearn.study.tuning import Tuned, Tuner
 from heplearn.study.workplace import Workplace
 
@@ -70,6 +71,7 @@ class Fit(Learnt):
 
     seconds: float
     criterion: Criterion | None = None
+    cancellation: Cancellation | None = None
     train: Scored
     validation: Scored
     test: Scored
@@ -104,15 +106,6 @@ class Fitter:
             folds,
             workplace.journal if workplace else None,
         )
-        arrays = [
-            events.x,
-            events.y,
-            events.w,
-            *(() if events.objects is None else (getattr(events.objects, own.name) for own in fields(events.objects))),
-        ]
-        self._checkpoints = (
-            workplace.checkpoint.of(heplearn.__version__, events.samples, *arrays) if workplace else None
-        )
         self._encoding = Encoding(events.features, config.missing)
         self._table = self._encoding.table(events.x[:, : len(events.features)])
         given = [feature for feature in (events.whole or events).features if not feature.is_summary]
@@ -120,8 +113,26 @@ class Fitter:
         if events.objects is not None:
             x = events.data.x[:, : len(given)]
             self._data = Data(self._globals.table(x) if self._globals else x, events.objects)
+        self._checkpoints, self._outliers = workplace.checkpoint if workplace else None, StreamedOutliers()
+        streamed = [self._take_note(chunk) for chunk in events.chunks()] if events.everything else []
+        self._events = self._outliers.tamed_subset(events)
+        self._origin = self._digest(streamed) if workplace else ""
         self._seconds_share = 1.0
         self.cancellations: dict[int, Cancellation] = {}
+
+    def _take_note(self, chunk: Events) -> str:
+        """Look for outlying weights in a chunk, and return a digest of all that decides how it is learnt."""
+        self._outliers.add(chunk)
+        return digest(chunk.x, chunk.y, chunk.w, chunk.train_w, chunk.flattened, chunk.sample, chunk.keys)
+
+    def _digest(self, streamed: list[str]) -> str:
+        """Sum up the inputs. A problem adds its rows, targets and weights; for a stream, the config decides those."""
+        data, config = self._data, self._config
+        objects = [getattr(data.objects, field.name) for field in fields(data.objects)] if data and data.objects else []
+        arrays = [self._table, *([data.x] if data else []), *objects]
+        layout = [(array.shape, array.dtype) for array in arrays if isinstance(array, np.ndarray)]
+        stream = streamed and (streamed, config.split, config.seed, config.missing, config.log_target, config.balance)
+        return digest(heplearn.__version__, stream, layout, *arrays)
 
     def fit(self, plans: dict[str, Plan], log: Log) -> dict[str, list[Fit]]:
         log.begin("Training", len(self._folds) * len(plans))
@@ -153,26 +164,26 @@ class Fitter:
                 jobs = [partial(fit, common, problems[k], name, k) for name, k in pairs]
                 is_serial = self._events.everything and not cluster.in_use()
                 fits |= zip(pairs, [job() for job in jobs] if is_serial else side_by_side(jobs, together), strict=True)
+        for k in numbers:  # models that see different things cancel differently, and the worst is told
+            if found := [one for name in plans if (one := fits[name, k].cancellation)]:
+                self.cancellations[k] = max(found, key=lambda one: (one.negative_density, one.floor_share))
         return {name: [fits[name, k] for k in numbers] for name in plans}
 
     def _seed(self, k: int) -> int:
         return int(np.random.SeedSequence([self._config.seed, k]).generate_state(1)[0] >> 1)
 
-    def pose(self, k: int) -> Problem:
+    def pose(self, k: int, **weighing: Any) -> Problem:
         weigh = training_weights(self._events, self._folds[k].train, self._config)
-        problem, cancellation = self._problem(k, self._folds[k].train, weigh(self._events), self._stream(k, weigh))
-        if cancellation:
-            self.cancellations[k] = cancellation
-        return problem
+        return self._problem(k, self._folds[k].train, weigh(self._events), self._stream(k, weigh), **weighing)
 
     def _stream(self, k: int, weigh: Weigh) -> Stream | None:
-        events, config, encoding = self._events, self._config, self._encoding
+        events, config, encoding, outliers = self._events, self._config, self._encoding, self._outliers
         if not events.everything:
             return None
         divider = Divider(events, config)
 
         def parts() -> Iterator[Part]:
-            for chunk in events.chunks():
+            for chunk in map(outliers.tamed_chunk, events.chunks()):
                 w, table = weigh(chunk), encoding.table(chunk.x[:, : len(chunk.features)])
                 if len(rows := np.flatnonzero((divider.parts(chunk)[k] == TRAIN) & (chunk.w != 0) & (w != 0))):
                     yield Part(table, rows, np.log(chunk.y[rows]) if config.log_target else chunk.y[rows], w[rows])
@@ -180,9 +191,7 @@ class Fitter:
         count = round(events.everything.stands_for[self._folds[k].train].sum())
         return Stream(parts, count, events.everything.spool.scratch.path)
 
-    def _problem(
-        self, k: int, rows: Array, w: Array, stream: Stream | None = None
-    ) -> tuple[Problem, Cancellation | None]:
+    def _problem(self, k: int, rows: Array, w: Array, stream: Stream | None = None, **weighing: Any) -> Problem:
         events = self._events
 
         def part(rows: Array) -> Part:
@@ -195,23 +204,28 @@ class Fitter:
         problem, cancellation = pose(
             events.task, len(events.outputs()), part(rows), part(self._folds[k].validation),
             balance=bool(self._config.balance), seed=self._seed(k), stream=stream,
+            samples=events.sample, units=events.units, **weighing,
         )  # fmt: skip
         # In float32, the overall size of the weights cannot reach a result through their last digits.
         assert problem.validation is not None
         train, validation = (replace(p, w=p.w.astype(np.float32)) for p in (problem.train, problem.validation))
         return replace(
-            problem, train=train, validation=validation, data=self._data, checkpoints=self._checkpoints
-        ), cancellation
+            problem, train=train, validation=validation, cancellation=cancellation, data=self._data,
+            checkpoints=self._checkpoints, origin=self._origin,
+        )  # fmt: skip
 
     def _fit(self, problems: dict[int, Problem], job: _Job) -> Fit:
         name, plan, k, members = job
         start, fold, problem = time.perf_counter(), self._folds[k], problems[k]
         with context(f"model {name!r}"):
-            if not isinstance(plan.estimator, Model):
+            if plan.is_outside:
                 learnt = self._learn_outside(plan, k, problem)
             elif plan.decorrelate:
                 learnt = self._learn_decorrelated(plan, k, problem)
             else:
+                weighing = plan.estimator.weighing(self._data)
+                if weighing and (problem.cancellation or len(problem.outliers)):
+                    problem = replace(self.pose(k, **weighing), folds=problem.folds)
                 learnt = self._learn(plan, k, problem, members)
         seconds = time.perf_counter() - start + sum(member.seconds for member in members)
         parts = some_rows(fold.train, MOST_TRAINING_SCORES), fold.validation, fold.test
@@ -223,7 +237,10 @@ class Fitter:
         if problem.task == "regression":
             loss = learnt.model.asked_loss(problem) if learnt.model else asked_loss(plan.estimator)
             criterion = Criterion.of(loss, problem.train, self._config.log_target)
-        return Fit(**vars(learnt), seconds=seconds, criterion=criterion, train=train, validation=validation, test=test)
+        return Fit(
+            **vars(learnt), seconds=seconds, criterion=criterion, cancellation=problem.cancellation,
+            train=train, validation=validation, test=test,
+        )  # fmt: skip
 
     def _learn(self, plan: Plan, k: int, problem: Problem, members: Sequence[Fit] = ()) -> Learnt:
         model, tuned = plan.estimator.seeded_copy(self._seed(k)), None
@@ -265,8 +282,8 @@ class Fitter:
         events, train, validation = self._events, problem.train, self._folds[k].validation
         column = [feature.name for feature in events.inputs].index(str(plan.decorrelate))
         masses = events.x[:, column].astype(np.float64)
-        has_mass = ~is_missing(masses, self._config.missing)
-        keys = train.rows if events.ids is None else events.ids[train.rows]
+        has_mass = ~events.inputs[column].is_gap(masses, self._config.missing)
+        keys = train.rows if events.units is None else events.units[train.rows]
         shares = [1 - _SHARE_FOR_QUANTILES, _SHARE_FOR_QUANTILES]
         is_kept_back = stratified_parts(keys, train.y, shares, np.ones(len(train), bool), self._seed(k)) == 1
         is_kept_back &= train.y == 0
@@ -275,32 +292,26 @@ class Fitter:
             np.append(train.rows[is_kept_back], validation[events.y[validation] == 0]),
         )
         rows, signal = rows[has_mass[rows]], train.rows[(train.y == 1) & has_mass[train.rows]]
-        if not min(events.w[rows].sum(), events.w[signal].sum()) > 0:
+        seen, physical = np.append(train.rows, validation), events.w.copy()
+        physical[seen] = tamed_weights(events, events.w, seen)
+        if not min(physical[rows].sum(), physical[signal].sum()) > 0:
             raise InputError(f"too few events have a value of {plan.decorrelate!r} to decorrelate from it.")
-        w, seen = (
-            training_weights(events, self._folds[k].train, self._config)(events).copy(),
-            np.append(train.rows, validation),
-        )
+        w = training_weights(events, self._folds[k].train, self._config)(events).copy()
+        w[seen] = tamed_weights(events, w, seen)
         seen = seen[has_mass[seen]]
         w[seen] *= overlap_factors(masses[seen], events.y[seen], w[seen])
-        learnt = self._learn(plan, k, self._problem(k, rest, w)[0])
+        learnt = self._learn(plan, k, self._problem(k, rest, w))
         assert learnt.model is not None
         x = inputs(max(column + 1, len(events.features)))
         margin = learnt.model.learnt_(self._encoding.program(x.take(range(len(events.features)))))
         mass = Encoding([events.inputs[column]], self._config.missing).program(x.take([column]))
         margins = learnt.model.learnt_.run(self._table, rows)[:, 0]
-        output = decorrelated(margin, mass, margins, masses[rows], events.w[rows], masses[signal])
+        output = decorrelated(margin, mass, margins, masses[rows], physical[rows], masses[signal])
         return Learnt(learnt.model, *_with_scorer(output), False, None, learnt.tuned, plan.decorrelate)
 
     def _learn_outside(self, plan: Plan, k: int, problem: Problem) -> Learnt:
         outside = Outside(plan.estimator, self._seed(k)).learn(problem)
-        encode, outputs, is_log = self._encoding.program, problem.outputs, self._config.log_target
-
-        def scorer(x: Array, rows: Array | None) -> Array:
-            table = encode.run(x[:, : encode.width], rows)
-            scores = outside.score(table) if len(table) else np.empty((0, outputs))
-            return np.exp(scores) if is_log else scores
-
+        scorer = partial(outside.score_rows, self._encoding.program, self._config.log_target)
         return Learnt(None, None, scorer, outside.gives_probability, outside.priors)
 
 

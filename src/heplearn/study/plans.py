@@ -6,18 +6,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_regressor
 
-from heplearn.errors import InputError, context, suggest
+from heplearn.errors import InputError, context, listing, suggest
 from heplearn.models import registry
 from heplearn.models.base import Model
-from heplearn.models.blend import Blend
-from heplearn.models.options import checked_options
+from heplearn.models.blend import Blend, refuse_unblendable
+from heplearn.models.cuts import CutsClassifier
+from heplearn.models.losses import RegressionLoss
+from heplearn.models.options import checked_options, given_options
 from heplearn.models.outside import weight_argument
 from heplearn.models.structured import Structured
+from heplearn.models.subclasses import bypassed_changes, changes
 from heplearn.run.config import Config
 from heplearn.study.events import Events
-from heplearn.study.search import Search, split_search
+from heplearn.study.search import SET_BY_THE_STUDY, Search, refuse_shared_options, split_search
 
-_SET_BY_THE_STUDY = {"balance": "balance", "validation": "split"}
 _BLENDED = ("trees", "mlp")
 
 
@@ -31,6 +33,11 @@ class Plan:
     decorrelate: str | None = None
     members: list[str] = field(default_factory=list)
 
+    @property
+    def is_outside(self) -> bool:
+        """Whether it works through its own `fit` and predictions, and so cannot be stored."""
+        return not isinstance(self.estimator, Model) or bool(bypassed_changes(self.estimator))
+
 
 def make_plans(config: Config) -> dict[str, Plan]:
     """The config's `models` are written out in full."""
@@ -40,6 +47,7 @@ def make_plans(config: Config) -> dict[str, Plan]:
     for name, spec in specs.items():
         with context(f"model {name!r}"):
             plans[name] = _from_options(spec, config) if isinstance(spec, dict) else _from_estimator(spec, config)
+            _refuse_unused_options(plans[name].estimator)
             _fit_to_layout(plans[name], own_kind, config)
     config.models = {name: _written_out(plan) for name, plan in plans.items()}
     for name, plan in plans.items():
@@ -53,33 +61,50 @@ def make_plans(config: Config) -> dict[str, Plan]:
 
 
 def _fit_to_layout(plan: Plan, own_kind: list[str], config: Config) -> None:
-    if plan.kind not in ("cnn", "gnn"):
+    if not isinstance(plan.estimator, Structured):
         if config.level != "graph":
             raise InputError(f"only `gnn` can work at `level: {config.level}`.")
-    elif [plan.kind] != own_kind:
-        raise InputError(f"`{plan.kind}` needs the section `{'image' if plan.kind == 'cnn' else 'particles'}`.")
+    elif [kind := registry.type_of(plan.estimator)] != own_kind:
+        raise InputError(f"`{kind}` needs the section `{'image' if kind == 'cnn' else 'particles'}`.")
+    elif plan.is_outside:
+        raise InputError(
+            f"a study would not call this subclass's {listing(sorted(bypassed_changes(plan.estimator)))}. "
+            "Fit it yourself, or give the study a class that leaves those as they are."
+        )
     elif plan.decorrelate:
         raise InputError("`decorrelate` is for tabular models.")
     elif particles := config.particles:
         if plan.estimator.level not in ("graph", config.level):
             raise InputError("in a study, `level` is a top-level key. Set it there.")
         categories = [list(particles.features).index(name) for name in particles.categories]
+        if len(plan.estimator.categories) and sorted(plan.estimator.categories) != sorted(categories):
+            raise InputError("in a study, `categories` is a key of `particles`. Name them there.")
         plan.estimator = clone(plan.estimator).set_params(level=config.level, categories=categories)
 
 
 def _from_estimator(estimator: Any, config: Config) -> Plan:
     if is_regressor(estimator) != config.is_regression:
         raise InputError(f"the study needs a {'regressor' if config.is_regression else 'classifier'}.")
+    members = estimator.members or () if isinstance(estimator, Blend) else ()
+    refuse_unblendable(members)
     if isinstance(estimator, Model):
         checked_options(type(estimator), estimator.get_params(deep=False))
-    return Plan(registry.type_of(estimator), estimator)
+        refuse_shared_options(given_options(estimator))
+    for member in members:
+        _refuse_unused_options(_from_estimator(member, config).estimator)
+    return Plan(type(estimator).__name__ if changes(estimator) else registry.type_of(estimator), estimator)
+
+
+def _refuse_unused_options(estimator: Any) -> None:
+    if isinstance(estimator, RegressionLoss):
+        for option, loss in (("quantile", "quantile"), ("huber_width", "huber")):
+            if option in given_options(estimator) and estimator.loss != loss:
+                raise InputError(f"`{option}` has no effect without `loss: {loss}`. Add that, or remove it.")
 
 
 def _from_options(spec: dict[str, Any], config: Config) -> Plan:
     options = dict(spec)
-    for option, key in _SET_BY_THE_STUDY.items():
-        if option in options:
-            raise InputError(f"in a study, all models share the top-level key `{key}`. Set it there.")
+    refuse_shared_options(options)
     kind, decorrelate = str(options.pop("type")).lower(), options.pop("decorrelate", None)
     if not isinstance(decorrelate, str | None):
         raise InputError("`decorrelate` takes one spectator, as in `decorrelate: mass`.")
@@ -98,8 +123,7 @@ def _find_members(blend: Plan, plans: dict[str, Plan], config: Config) -> list[s
     usable = {
         name: plan
         for name, plan in plans.items()
-        if isinstance(plan.estimator, Model)
-        and not (isinstance(plan.estimator, Blend | Structured) or plan.decorrelate)
+        if not (plan.is_outside or isinstance(plan.estimator, Blend | Structured) or plan.decorrelate)
     }
     default = [
         name
@@ -118,14 +142,15 @@ def _find_members(blend: Plan, plans: dict[str, Plan], config: Config) -> list[s
         for name in names
         if name not in blend.members
     ]
+    refuse_unblendable([*(usable[name].estimator for name in blend.members), *blend.estimator.members])
     return [*blend.members, *(name for name in names if name not in blend.members)]
 
 
 def _written_out(plan: Plan) -> dict[str, Any]:
-    if not isinstance(plan.estimator, Model):
+    if plan.is_outside or changes(plan.estimator):
         return {"type": plan.kind, "estimator": " ".join(repr(plan.estimator).split())}
     options = plan.estimator.get_params(deep=False).items()
-    written = {"type": plan.kind} | {key: value for key, value in options if key not in _SET_BY_THE_STUDY}
+    written = {"type": plan.kind} | {key: value for key, value in options if key not in SET_BY_THE_STUDY}
     written |= {"tune": plan.search.written_out()} if plan.search else {}
     return written | ({"decorrelate": plan.decorrelate} if plan.decorrelate else {})
 
@@ -141,7 +166,7 @@ def refuse_unfit(plans: dict[str, Plan], events: Events) -> None:
                     f"{plan.kind} takes no sample weights, and these events have weights, so it would learn "
                     "the wrong distributions. Use another estimator, or `weight: 1`."
                 )
-            if events.task != "binary" and (plan.decorrelate or plan.kind == "cuts"):
+            if events.task != "binary" and (plan.decorrelate or isinstance(plan.estimator, CutsClassifier)):
                 raise InputError("`cuts` and `decorrelate` need two classes. Name the signal with `signal`.")
             if isinstance(plan.estimator, Blend) and plan.members and plan.estimator.pca:
                 raise InputError("give `pca` to the members of a blend, and not to the blend.")

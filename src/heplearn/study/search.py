@@ -1,6 +1,7 @@
 """Which of a model's options to search, over what values, and for how long."""
 
 import math
+from collections.abc import Collection
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -11,6 +12,9 @@ from heplearn.sections import Section, validated
 
 MOST_TRIALS = 10_000
 _DEFAULT_TRIALS = 40
+# With another value of one of these, a model estimates something else, or its loss has another scale.
+_NEVER_TUNED = ("loss", "quantile", "huber_width", "weight_meaning", "level", "categories")
+SET_BY_THE_STUDY = {"balance": "balance", "validation": "split"}
 
 
 class Range(Section):
@@ -78,6 +82,7 @@ def split_search(kind: str, estimator: type, options: dict[str, Any]) -> tuple[d
         return fixed, None
     search = validated(Search, {} if given in (None, False, True) else given, "tune")
     space = search.space | listed
+    _refuse_untunable(kind, space)
     if search.is_grid and not (space and all(isinstance(values, list) for values in space.values())):
         search.trials = _DEFAULT_TRIALS
     if not search.is_grid and not search.space:
@@ -93,6 +98,27 @@ def split_search(kind: str, estimator: type, options: dict[str, Any]) -> tuple[d
         raise InputError(f"the grid has over {MOST_TRIALS:,} points. Give `tune: {{trials: N}}` to sample it.")
     load_optuna()
     return fixed, search
+
+
+def refuse_shared_options(names: Collection[str]) -> None:
+    for option, key in SET_BY_THE_STUDY.items():
+        if option in names:
+            raise InputError(f"in a study, all models share the top-level key `{key}`. Set it there.")
+
+
+def _refuse_untunable(kind: str, space: dict[str, Range | list[Any]]) -> None:
+    refuse_shared_options(space)
+    if kind == "blend":
+        raise InputError("a blend is not tuned. Tune its members.")
+    for name, values in space.items():
+        if name in _NEVER_TUNED:
+            first, last = (values.low, values.high) if isinstance(values, Range) else (values[0], values[-1])
+            loss = {"quantile": "loss: quantile, ", "huber_width": "loss: huber, "}.get(name, "")
+            raise InputError(
+                f"`{name}` changes what is estimated, so its values cannot be compared, and it is never tuned. "
+                f"Give one value, or a model for each, as in `a: {{type: {kind}, {loss}{name}: {first}}}` and "
+                f"`b: {{type: {kind}, {loss}{name}: {last}}}`."
+            )
 
 
 def _is_choice(estimator: type, name: str, values: Any) -> bool:

@@ -1,13 +1,15 @@
 """Weights that change what is learnt, and never a yield."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
-from heplearn.events.inputs import is_missing
 from heplearn.metrics import effective_size, weighted_quantile
+from heplearn.models.outliers import Census, limited, strata, tamed
 from heplearn.run.config import Config
 from heplearn.study.events import Events
 
@@ -20,26 +22,77 @@ Weigh = Callable[[Events], Array]
 
 def training_weights(events: Events, train: Array, config: Config) -> Weigh:
     """Return what gives the weight of each row of any events. All factors are fitted on the rows `train`."""
-    if events.train_w is None:
-        return lambda own: own.w
-    by_sample = np.ones(len(events.samples))
+    weigh = (lambda own: own.w) if events.train_w is None else _balanced_and_flattened(events, train, config)
+    return lambda own: weigh(own) if (make_up := own.make_up) is None else weigh(own) * make_up
+
+
+def _balanced_and_flattened(events: Events, train: Array, config: Config) -> Weigh:
+    assert events.train_w is not None
+    by_sample, ordinary = np.ones(len(events.samples)), tamed_weights(events, events.train_w, train)
     if config.balance == "signals":
         if events.task != "binary":
             raise InputError("`balance: signals` needs two classes. Name the signal with `signal`.")
-        sums = np.bincount(events.sample[train], (events.train_w * events.y)[train], len(events.samples))
+        sums = np.bincount(events.sample[train], ordinary * events.y[train], len(events.samples))
         by_sample = np.divide(1, sums, out=0 * sums, where=sums > 0)
 
+    def sample_factors(own: Events) -> Array:
+        return np.where(_classes(own) == 1, by_sample[own.sample], 1)
+
     def balanced(own: Events) -> Array:
-        return own.train_w * np.where(_classes(own) == 1, by_sample[own.sample], 1)
+        return own.train_w * sample_factors(own)
 
     def values(own: Events) -> Array:
         assert own.flattened is not None
-        return np.where(is_missing(own.flattened, config.missing), np.nan, own.flattened)
+        return own.flattened
 
     if not config.flatten:
         return balanced
-    edges, factors = _flattening(values(events)[train], _classes(events)[train], balanced(events)[train])
+    edges, factors = _flattening(
+        values(events)[train], _classes(events)[train], ordinary * sample_factors(events)[train]
+    )
     return lambda own: balanced(own) * factors[_classes(own), _cells(values(own), edges)]
+
+
+def tamed_weights(events: Events, w: Array, rows: Array) -> Array:
+    """Return the weights of some rows, with any that are outlying among them lowered."""
+    return tamed(w[rows], _classes(events)[rows], events.sample[rows], events.units_of(rows))
+
+
+class StreamedOutliers:
+    """Finds the outlying weights among all events, of which the subset in memory may hold none."""
+
+    def __init__(self) -> None:
+        self._censuses = {"w": Census(), "train_w": Census()}
+
+    def add(self, chunk: Events) -> None:
+        for name, census in self._censuses.items():
+            if (w := getattr(chunk, name)) is not None:
+                census.add(w, _classes(chunk), chunk.sample, chunk.units)
+
+    def tamed_chunk(self, chunk: Events) -> Events:
+        weights: dict[str, Any] = {
+            name: limited(getattr(chunk, name), _classes(chunk), chunk.sample, limits)
+            for name, census in self._censuses.items()
+            if (limits := census.limits())
+        }
+        return replace(chunk, **weights)
+
+    def tamed_subset(self, events: Events) -> Events:
+        """The subset's weights were scaled to yields that included the outliers, so scale them to those without."""
+        for name, census in self._censuses.items():
+            if not (limits := census.limits()):
+                continue
+            yields = dict.fromkeys(limits, 0.0)
+            for chunk in map(self.tamed_chunk, events.chunks()):
+                for stratum, rows in strata(len(chunk), _classes(chunk), chunk.sample):
+                    yields[stratum] = yields.get(stratum, 0.0) + getattr(chunk, name)[rows].sum()
+            w = getattr(events, name).copy()
+            for stratum, rows in strata(len(events), _classes(events), events.sample):
+                if stratum in limits:
+                    w[rows] = tamed(w[rows], units=events.units_of(rows))
+                    w[rows] *= yields[stratum] / w[rows].sum()
+            events = replace(events, **{name: w})
+        return events
 
 
 def _classes(events: Events) -> Array:

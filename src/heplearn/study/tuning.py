@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import heplearn
 from heplearn.checkpoints import digest
 from heplearn.cluster import shared, spread
 from heplearn.errors import Diverged, InputError
 from heplearn.models.base import Model
 from heplearn.models.problem import Problem
+from heplearn.models.subclasses import described
 from heplearn.study.journal import Journal, Trial
 from heplearn.study.search import MOST_TRIALS, Search, load_optuna
 
@@ -52,7 +52,9 @@ class Tuner:
 
     def tune(self, seconds_share: float, journal: Journal | None) -> tuple[Model, Tuned]:
         """Return the best model. Outside a grid, the first trial is the model as it was given."""
-        search, key = self._search, self._digest()
+        search = self._search
+        settings = described(self._estimator, list(search.space.items()), search.is_grid, self._seed)
+        key = digest(self._problem.digest(), settings or list(search.space))
         grid = (
             list(itertools.product(*(range(len(v)) for v in search.space.values() if isinstance(v, list))))
             if search.is_grid
@@ -62,7 +64,7 @@ class Tuner:
             search.trials or len(grid) or MOST_TRIALS,
             (search.seconds or math.inf) * seconds_share,
         )
-        trials, best = (journal.read(key) if journal else [])[:count], None
+        trials, best = (journal.read(key) if journal and settings else [])[:count], None
         common = shared(self)
 
         def has_time() -> bool:
@@ -89,20 +91,6 @@ class Tuner:
             raise InputError("training diverged in every trial. Search lower values of `learning_rate`.")
         options = self._options(_best(trials).drawn)
         return best or self._fit(options, None), Tuned(trials, options)
-
-    def _digest(self) -> str:
-        settings = (
-            heplearn.__version__,
-            sorted(self._estimator.get_params(deep=False).items()),
-            self._search.space,
-            self._search.is_grid,
-        )
-        parts = filter(None, (self._problem.train, self._problem.validation))
-        return digest(
-            settings,
-            self._problem.events,
-            [digest(block.x, block.y, block.w) for part in parts for block in part.blocks()],
-        )
 
     def _options(self, drawn: dict[str, Any]) -> dict[str, Any]:
         space = self._search.space
