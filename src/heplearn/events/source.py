@@ -266,6 +266,8 @@ def _leaves(path: tuple[str, ...], kind: Any, depth: int) -> Iterator[Column]:
     elif isinstance(kind, ak.types.RecordType) and kind.fields:
         for member, content in zip(kind.fields, kind.contents, strict=True):
             yield from _leaves((*path, member), content, depth)
+    elif isinstance(kind, ak.types.UnknownType):  # nothing but gaps
+        yield Column(path, "float64", depth)
     elif isinstance(kind, ak.types.NumpyType) and np.dtype(kind.primitive).kind in "biuf":
         yield Column(path, kind.primitive, depth)
     else:
@@ -313,6 +315,13 @@ def _text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode().strip()
     return "" if value is None or value != value else str(value).strip()
+
+
+def flat_numbers(name: str, lists: Values) -> Any:
+    """Return the elements of a column of lists, for a format that holds only plain lists of numbers."""
+    if lists.ndim > 2 or (flat := ak.to_numpy(ak.flatten(lists))).dtype.kind == "U":
+        raise InputError(f"column {name!r} has lists of lists or of text, which only .parquet can hold.")
+    return flat
 
 
 def is_text(values: Values) -> bool:

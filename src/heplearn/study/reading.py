@@ -14,10 +14,12 @@ from heplearn.events.inputs import Data, Feature, Objects
 from heplearn.events.objects import GraphReader
 from heplearn.events.per_object import ObjectChunk
 from heplearn.events.select import chunks_for, event_ids, finite, passing
-from heplearn.events.source import Chunk, Source
+from heplearn.events.source import Chunk, Source, is_text
 from heplearn.run.config import Config
 from heplearn.study.labels import Labels
 from heplearn.study.opening import Bound
+
+_NO_LABEL = ("nan", "NaN", "<NA>")  # what `astype(str)` makes of a gap
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,6 @@ def _label_codes(one: Bound, chunk: Chunk, keep: Array, labels: Labels) -> Array
         return np.full(keep.sum(), labels.encode(np.array([one.sample.label], object))[0], np.int16)
     values = one.label.as_scalars(one.label.values(chunk))
     with one.label.blamed():
-        codes = labels.encode(values)
+        codes = labels.encode(np.where(np.isin(values, _NO_LABEL), "", values) if is_text(values) else values)
     one.label.refuse_missing(np.isnan(codes) & keep, chunk, values, "Every event needs a label: mend or cut it.")
     return np.asarray(codes[keep], np.int16)

@@ -94,11 +94,10 @@ class Expression:
 
     def as_numbers(self, values: Values) -> Array:
         result = self.as_scalars(values)
-        if is_text(result):
+        if is_text(result) and len(result):
             with self.blamed():
-                example = f", such as {result[0]!r}," if len(result) else ""
-                raise InputError(f"it holds text{example} where numbers are needed.")
-        return result
+                raise InputError(f"it holds text, such as {result[0]!r}, where numbers are needed.")
+        return np.empty(0) if is_text(result) else result
 
     def scalars(self, chunk: Chunk) -> Array:
         """Return one `copied` number or text a row."""

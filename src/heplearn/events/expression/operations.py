@@ -23,7 +23,7 @@ CONSTANTS = {"pi": math.pi, "m_pi": math.pi, "nan": math.nan, "inf": math.inf,
 
 
 def _wide(x: Any) -> Any:
-    x = np.asarray(x)
+    x = np.asarray(x) if np.size(x) or np.asarray(x).dtype.kind in "biuf" else np.empty(0)  # no events, no type
     if x.dtype.kind not in "biuf":
         raise InputError("it computes with text. Text can only be compared, with == or !=.")
     if x.dtype.kind == "f":
@@ -101,6 +101,10 @@ def _opposite(x: Any) -> Any:
 
 def _compare(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     texts = [np.asarray(side).dtype.kind in "OU" for side in (a, b)]
+    if texts[0] != texts[1]:  # a file gives no type to a column of nothing but gaps
+        number = np.asarray(b if texts[0] else a)
+        if number.ndim and np.all(number != number):
+            return _compare(ufunc, a if texts[0] else b, np.full(number.shape, "", object))
     if all(texts) and ufunc in (np.equal, np.not_equal):
         return ufunc(np.asarray(a, object), np.asarray(b, object))
     if any(texts):

@@ -65,7 +65,8 @@ def _type_of(kind: Any) -> Any:
 
 
 def _decoded(array: Any) -> Any:
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    return array.cast(pa.float64()) if pa.types.is_null(array.type) else array
 
 
 def from_arrow(array: Any) -> Any:
@@ -79,7 +80,7 @@ def from_arrow(array: Any) -> Any:
 def to_arrow(columns: Mapping[str, Values]) -> Any:
     def convert(values: Values) -> Any:
         if values.ndim > 1:
-            return ak.to_arrow(ak.Array(values), extensionarray=False)
+            return ak.to_arrow(ak.to_packed(values), extensionarray=False)
         return pa.array(values, pa.string() if is_text(values) else None)
 
     return pa.table({name: convert(values) for name, values in columns.items()})

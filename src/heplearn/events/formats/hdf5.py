@@ -19,6 +19,7 @@ from heplearn.events.source import (
     Values,
     choose_table,
     columns_of,
+    flat_numbers,
     is_jagged,
     is_text,
     ranges,
@@ -104,6 +105,17 @@ def _with_lists(column: Stored, values: Any) -> Any:
     return ak.unflatten(np.concatenate(values), [len(row) for row in values])
 
 
+def _as_rows(name: str, values: Values) -> tuple[Any, np.dtype[Any]]:
+    """Lists become arrays of varying length."""
+    if not is_jagged(values):
+        return np.ascontiguousarray(values), h5py.string_dtype() if is_text(values) else values.dtype
+    flat = flat_numbers(name, values)
+    rows = np.empty(len(values), h5py.vlen_dtype(flat.dtype))
+    for i, row in enumerate(np.split(flat, np.cumsum(ak.to_numpy(ak.num(values))))[:-1]):
+        rows[i] = row
+    return rows, rows.dtype
+
+
 class Writer:
     """Writes one dataset a column at the top of the file."""
 
@@ -113,19 +125,19 @@ class Writer:
 
     def write(self, columns: Mapping[str, Values]) -> None:
         for name, values in columns.items():
-            if is_jagged(values):
-                raise InputError(f"column {name!r} has several values an event. Write .root or .parquet.")
             if "/" in name:
                 raise InputError(f"HDF5 cannot have a slash in the name {name!r}. Write another format.")
+            rows, dtype = _as_rows(name, values)
             if name not in self._file:
-                dtype, rest = h5py.string_dtype() if is_text(values) else values.dtype, values.shape[1:]
+                rest = rows.shape[1:]
                 self._file.create_dataset(
                     name, (0, *rest), dtype, maxshape=(None, *rest), chunks=(16384 // math.prod(rest) + 1, *rest)
                 )
             dataset = self._file[name]
             start = len(dataset)
-            dataset.resize(start + len(values), axis=0)
-            dataset[start:] = values
+            dataset.resize(start + len(rows), axis=0)
+            if len(rows):  # not by assignment, which takes lists of one length for a matrix
+                dataset.write_direct(rows, dest_sel=np.s_[start:])
 
     def close(self) -> None:
         try:

@@ -5,23 +5,30 @@ pandas' own reader unpickles whatever the file holds, and so can run code from i
 
 import io
 import pickle
+import re
 from dataclasses import dataclass
 from typing import Any
 
+import awkward as ak
 import h5py
 import numpy as np
 
 from heplearn.arrays import Array
+from heplearn.events.source import as_values
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A column: a dataset, maybe one member of it, and maybe one position in that."""
+    """A column: a dataset, maybe one member of it, and maybe one position in that.
+
+    `gap` is the text that stands for a missing one.
+    """
 
     dataset: Any
     member: str | None = None
     position: int | None = None
     categories: Array | None = None
+    gap: bytes | None = None
 
     def __len__(self) -> int:
         return len(self.dataset)
@@ -39,10 +46,9 @@ class Stored:
         values = rows[id(self.dataset)]
         values = values[self.member] if self.member else values
         values = values if self.position is None or values.ndim == 1 else values[:, self.position]
-        if self.categories is None:
-            return values
-        gap: Any = np.nan if self.categories.dtype.kind in "iuf" else b""
-        return np.where(values < 0, gap, self.categories[values])
+        if self.categories is not None:  # the code of a gap is -1
+            return np.append(self.categories, np.nan if self.categories.dtype.kind in "biuf" else b"")[values]
+        return np.where(values == self.gap, b"", values) if self.gap and values.dtype.kind == "S" else values
 
 
 def _read_rows(dataset: Any, start: int, stop: int) -> Any:
@@ -64,6 +70,8 @@ class _DataOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if module.partition(".")[0] == "numpy" and name in ("_reconstruct", "ndarray", "dtype"):
             return {"_reconstruct": _blank_array, "ndarray": None, "dtype": np.dtype}[name]
+        if module.partition(".")[0] == "pandas" and name == "NA":
+            return None
         raise pickle.UnpicklingError(f"it holds pickled {module}.{name} objects, which are not loaded")
 
 
@@ -83,22 +91,46 @@ def stored_frame(group: Any) -> dict[str, Stored]:
     return _table_layout(group) if "table" in group else _fixed_layout(group)
 
 
+def _text(value: Any) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+def _stands_for_empty(dataset: Any) -> bool:
+    """pandas writes an empty array as one element of junk, with the true shape beside it."""
+    return "shape" in dataset.attrs and "value_type" in dataset.attrs
+
+
 def _fixed_layout(group: Any) -> dict[str, Stored]:
     columns = {}
     for block in range(group.attrs["nblocks"]):
-        values, names = group[f"block{block}_values"], group[f"block{block}_items"][:].tolist()
-        if values.attrs.get("PSEUDOATOM") == b"object":
-            values = np.asarray(_unpickle(values[0])).reshape(-1, len(names))
-        for position, name in enumerate(names):
-            columns[name.decode() if isinstance(name, bytes) else str(name)] = Stored(values, None, position)
+        values, items = group[f"block{block}_values"], group[f"block{block}_items"]
+        names = [] if _stands_for_empty(items) else list(map(_text, items[:].tolist()))
+        if _stands_for_empty(values):
+            kind = _text(values.attrs["value_type"]).lower()
+            empty = np.empty(0, kind if re.fullmatch(r"bool|(u?int|float)\d+", kind) else object)
+            columns |= dict.fromkeys(names, Stored(empty))
+        elif values.attrs.get("PSEUDOATOM") == b"object":
+            objects = np.asarray(_unpickle(values[0])).reshape(-1, len(names))
+            columns |= {name: Stored(_typed(column)) for name, column in zip(names, objects.T, strict=True)}
+        else:
+            columns |= {name: Stored(values, None, position) for position, name in enumerate(names)}
     return columns
 
 
+def _typed(objects: Array) -> Array:
+    """Numbers or booleans with None among them are stored as objects, like text."""
+    if objects.dtype != object or not all(isinstance(value, int | float | None) for value in objects):
+        return objects
+    return np.asarray(as_values(ak.Array(objects.tolist())))
+
+
 def _table_layout(group: Any) -> dict[str, Stored]:
-    table, columns = group["table"], {}
+    table, columns, gap = group["table"], {}, _text(group.attrs.get("nan_rep", "nan")).encode()
     for member in _unpickle(group.attrs["values_cols"]):
-        lookup = group.get(f"meta/{member}/meta/table")
-        categories = None if lookup is None else _read_rows(lookup, 0, len(lookup))["values"]
+        categories = None
+        if table.attrs.get(f"{member}_meta") == b"category":
+            lookup = group.get(f"meta/{member}/meta/table")
+            categories = np.empty(0) if lookup is None else _read_rows(lookup, 0, len(lookup))["values"]
         for position, name in enumerate(_unpickle(table.attrs[f"{member}_kind"])):
-            columns[str(name)] = Stored(table, member, position, categories)
+            columns[str(name)] = Stored(table, member, position, categories, gap)
     return columns

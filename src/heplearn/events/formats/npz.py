@@ -49,6 +49,13 @@ def _pieces(stream: IO[bytes], size: int) -> Iterator[Any]:
         yield np.frombuffer(stream.read(math.prod(piece) * dtype.itemsize), dtype).reshape(piece)
 
 
+def _with_gaps(values: Any) -> Any:
+    """An array of text has no gaps, so NumPy writes them out as words."""
+    if values.dtype.kind not in "SU":
+        return values
+    return np.where(np.isin(values, np.array(["nan", "None", "<NA>"], values.dtype.kind)), values.dtype.type(), values)
+
+
 class _Archive(Source):
     path: Place
 
@@ -85,4 +92,4 @@ class _Archive(Source):
             streams = {file: _pieces(stack.enter_context(members[file]()), size) for file in files}
             for pieces in zip(*streams.values(), strict=True):
                 held = dict(zip(streams, pieces, strict=True))
-                yield {name: held[file][key] if key else held[file] for name, (file, key) in homes.items()}
+                yield {name: _with_gaps(held[file][key] if key else held[file]) for name, (file, key) in homes.items()}

@@ -12,7 +12,18 @@ import uproot
 
 from heplearn.errors import InputError
 from heplearn.events.remote import Place
-from heplearn.events.source import HeldSource, Source, Values, choose_table, columns_of, is_text, ranges, type_of
+from heplearn.events.source import (
+    HeldSource,
+    Source,
+    Values,
+    choose_table,
+    columns_of,
+    flat_numbers,
+    is_jagged,
+    is_text,
+    ranges,
+    type_of,
+)
 from heplearn.parallel import run_jobs
 
 _FEWEST_FOR_THREADS = 7000
@@ -152,8 +163,8 @@ class Writer:
         arrays = {name: _for_root(values) for name, values in columns.items()}
         if self._tree is None:
             for name, values in arrays.items():
-                if values.ndim > 2:
-                    raise InputError(f"column {name!r} has lists of lists, which only .parquet can hold.")
+                if is_jagged(columns[name]):
+                    flat_numbers(name, values)
             types = {name: ak.type(values).content for name, values in arrays.items()}
             self._tree = self._file.mktree(self._table, types, counter_name=lambda name: f"n_{name}")
         assert self._tree is not None

@@ -9,16 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import awkward as ak
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from heplearn.arrays import Array
 from heplearn.errors import InputError, context
 from heplearn.events.formats.arrow import from_arrow, to_arrow
-from heplearn.events.formats.text_layout import BOOLEANS, GAPS, SPACES, find_layout
+from heplearn.events.formats.text_layout import BOOLEANS, GAPS, SPACES, TEXT_GAPS, find_layout
 from heplearn.events.remote import Place
-from heplearn.events.source import Column, Source, Values, is_jagged, is_text, ranges
+from heplearn.events.source import Column, Source, Values, flat_numbers, is_jagged, is_text, ranges
 
 _HEAD_BYTES = 1 << 18
 _BLOCK_BYTES = 1 << 23
@@ -46,7 +48,9 @@ class _Text(Source):
         super().__init__(path)
         with context(self.name):
             self._layout = layout = find_layout(next(self._blocks(_HEAD_BYTES, 0), "").split("\n"))
-        self.columns = {n: Column((n,), t) for n, t in zip(layout.names, layout.dtypes, strict=True)}
+        self.columns = {
+            n: Column((n,), t, int(n in layout.lists)) for n, t in zip(layout.names, layout.dtypes, strict=True)
+        }
         if not layout.has_header:
             self.hint = " The file has no header line, so its columns are numbered."
 
@@ -123,12 +127,23 @@ class _Text(Source):
             )
 
     def _convert(self, name: str, cells: Any, first_entry: int) -> Values:
+        entries = first_entry + np.arange(len(cells))
+        if name not in self._layout.lists:
+            return self._converted(name, cells, entries)
+        inside = pc.utf8_trim(cells, " \t[]")
+        lists = pc.split_pattern(pc.if_else(pc.equal(inside, ""), None, inside), ",")
+        counts = pc.list_value_length(lists).fill_null(0).to_numpy()
+        return ak.unflatten(self._converted(name, lists.flatten(), np.repeat(entries, counts)), counts)
+
+    def _converted(self, name: str, cells: Any, entries: Array) -> Values:
         dtype = self.columns[name].dtype
         if dtype != "text" and not self._layout.decimal_comma and (quick := _numbers(cells, dtype)) is not None:
             return quick
         cells = pc.utf8_trim(cells, ' \t\xa0"' if dtype != "text" else " \t\xa0")
         if dtype == "text":
-            return np.asarray(cells.to_numpy(zero_copy_only=False))
+            return np.asarray(
+                pc.if_else(pc.is_in(cells, pa.array(TEXT_GAPS)), "", cells).to_numpy(zero_copy_only=False)
+            )
         clean = pc.replace_substring(pc.utf8_ltrim(pc.utf8_lower(cells), "+"), "−", "-")
         clean = pc.if_else(pc.is_in(clean, pa.array(GAPS)), None, clean)
         if self._layout.decimal_comma:  # swapped, so that a point here is refused
@@ -140,7 +155,7 @@ class _Text(Source):
             return values
         bad = _first_unreadable(clean)
         raise InputError(
-            f"column {name!r} holds numbers, but entry {first_entry + bad} is {cells[bad].as_py()!r}. "
+            f"column {name!r} holds numbers, but entry {entries[bad]} is {cells[bad].as_py()!r}. "
             "Write a plain number there (no units or thousands separators, and one decimal mark in the "
             "whole file), or leave the cell empty if the value is missing."
         )
@@ -180,9 +195,7 @@ class Writer:
         self._has_header = False
 
     def write(self, columns: Mapping[str, Values]) -> None:
-        for name, values in columns.items():
-            if is_jagged(values):
-                raise InputError(f"column {name!r} has several values an event. Write .root or .parquet.")
+        columns = {name: _list_cells(name, values) if is_jagged(values) else values for name, values in columns.items()}
         flat = {
             f"{name}{i}" if values.ndim > 1 else name: own
             for name, values in columns.items()
@@ -200,6 +213,14 @@ class Writer:
 
     def close(self) -> None:
         self._stack.close()
+
+
+def _list_cells(name: str, values: Values) -> Array:
+    """Write each list in one cell, as `[1,2]`."""
+    offsets = np.append(0, np.cumsum(ak.to_numpy(ak.num(values))))
+    lists = pa.ListArray.from_arrays(offsets, pa.array(flat_numbers(name, values)).cast(pa.string()))
+    cells = pc.binary_join_element_wise("[", pc.binary_join(lists, ","), "]", "")
+    return np.asarray(cells.to_numpy(zero_copy_only=False))
 
 
 def _inert(cell: str) -> str:

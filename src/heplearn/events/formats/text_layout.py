@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from heplearn.errors import InputError, listing
 
 GAPS = ("", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "<na>", "?", "-")
+# In a column of text, "none", "Na" or "-" may well be meant.
+TEXT_GAPS = ("NA", "N/A", "#N/A", "n/a", "nan", "NaN", "NAN", "-nan", "null", "NULL", "None", "<NA>")
 BOOLEANS = ("false", "true")
 SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",")
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+−]?\d{1,3}([.,' \xa0\u202f]\d{3})+([.,]\d+)?")
+_LIST = re.compile(r"\[[-+.,\w]*\]")
+_LONG_LIST = re.compile(r"(\[[-+.,\w]{1000}[-+.\w]*),[-+.,\w]*\]")
 _INTEGER = re.compile(r"[-+]?\d+")
 _COMMA_DECIMAL = re.compile(r"[-+−]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 _COMMA_OR_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
@@ -27,6 +31,7 @@ class Layout:
     has_header: bool
     dtypes: list[str]
     decimal_comma: bool
+    lists: list[str]
 
 
 def is_comment(line: str) -> bool:
@@ -35,6 +40,7 @@ def is_comment(line: str) -> bool:
 
 
 def find_layout(lines: Sequence[str]) -> Layout:
+    lines = [_LONG_LIST.sub(r"\1]", line) for line in lines]  # the csv module has a limit on a cell's length
     separator = _separator([line for line in lines if line.strip() and not is_comment(line)])
     rows = _rows(lines, separator)
     data = [(end, cells) for end, cells in rows if not is_comment(cells[0])]
@@ -57,9 +63,21 @@ def find_layout(lines: Sequence[str]) -> Layout:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"the header names {listing(repeated)} more than once. Rename the repeats.")
     columns = [[row[i] for row in body if row[i].lower() not in GAPS] for i in range(width)]
+    lists = {
+        name: elements for name, cells in zip(names, columns, strict=True) if (elements := _elements(cells)) is not None
+    }
+    columns = [lists.get(name, cells) for name, cells in zip(names, columns, strict=True)]
     dtypes = [_dtype(cells) for cells in columns]
     numbers = [cell for cells, kind in zip(columns, dtypes, strict=True) if kind != "text" for cell in cells]
-    return Layout(separator, end, names, has_header, dtypes, _has_decimal_comma(numbers, separator))
+    return Layout(separator, end, names, has_header, dtypes, _has_decimal_comma(numbers, separator), list(lists))
+
+
+def _elements(cells: Sequence[str]) -> list[str] | None:
+    """Return the elements of cells such as `[1,2]`, or None if they are not all lists of numbers."""
+    if not cells or not all(map(_LIST.fullmatch, cells)):
+        return None
+    elements = [element for cell in cells for element in cell[1:-1].split(",") if element.lower() not in GAPS]
+    return None if _dtype(elements) == "text" else elements
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[tuple[int, list[str]]]:
