@@ -69,7 +69,9 @@ def test_the_sum_of_weights_covers_exactly_the_files_read(tmp_path):
     expected = BACKGROUND.w.sum() * 3 * 140
     assert_allclose(yields("b*.root", "Runs:genEventSumw"), [SIGNAL.w.sum() * 2 * 0.5 * 140 / 1e4, expected / 40_000])
     assert_allclose(yields("b0.root", "Runs:genEventSumw")[1], expected / 10_000)
-    assert_allclose(yields("b*.root", "w")[1], expected / (BACKGROUND.w.sum() + BACKGROUND.w[:50].sum()))
+    for i, frame in enumerate([BACKGROUND, BACKGROUND[:50].assign(m=-1.0)]):
+        write_root(tmp_path / f"whole{i}.root", Events=frame)
+    assert_allclose(yields("whole*.root", "w")[1], expected / (BACKGROUND.w.sum() + BACKGROUND.w[:50].sum()))
 
 
 @pytest.mark.parametrize(
@@ -89,7 +91,7 @@ def test_faults_are_named_before_training(sample, keys, message, monkeypatch):
     monkeypatch.setattr(hl.FisherDiscriminant, "learn", None)
     samples = [
         {"label": "signal", "files": SIGNAL.assign(SumW=99.0), **sample},
-        {"label": "background", "files": BACKGROUND},
+        {"label": "background", "files": BACKGROUND, "normalised": True},
     ]
     with pytest.raises(hl.InputError, match=message):
         analysis(samples=samples, **keys)

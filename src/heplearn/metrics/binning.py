@@ -1,12 +1,15 @@
 """Edges of histograms."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from heplearn.arrays import Array
+from heplearn.metrics.unseen import typical_weights, unseen_weights, with_unseen
 
 _FINE_BINS = 200
+_NEGLIGIBLE = 0.3  # of the error of a bin's background
 
 
 def fine_edges(scores: Array, is_signal: Array) -> Array:
@@ -17,28 +20,39 @@ def fine_edges(scores: Array, is_signal: Array) -> Array:
     return edges if len(edges) > 1 else edges + np.array([0, 1])
 
 
-def merged_bins(signal: Array, background: Array, never_negative: Array, bins: int, fewest: float) -> Array:
-    """Return the places of the fine edges to keep. `background` has the rows Σw and Σw².
+def merged_bins(signals: Sequence[Array], backgrounds: Array, varied: Array, bins: int, fewest: float) -> Array:
+    """Return the places of the fine edges to keep. `backgrounds` has the rows Σw and Σw² of each sample.
 
-    From the highest score down, a bin closes once it has its share of signal and background together, `fewest`
-    effective background events, and no negative sum in any row of `never_negative`.
+    From the highest score down, a bin closes once it has its share of the signals and the background together,
+    `fewest` effective background events, and no row of `varied` that is negative beyond a small part of its error.
     """
-    shares = [own / own.sum() for own in (signal, background[0]) if own.sum() > 0]
-    rows = np.vstack([np.mean(shares, axis=0) if shares else 0 * signal, background, never_negative])
-    below = np.pad(np.cumsum(rows, axis=1), ((0, 0), (1, 0)))
-    noise = 1e-12 * np.abs(rows).sum(axis=1)
+    total = backgrounds[:, 0].sum(axis=0)
+    shapes = ([sums / sums.sum() for sums in side if sums.sum() > 0] for side in (signals, [total]))
+    shares = np.mean([np.mean(side, axis=0) for side in shapes if side] or [0 * total], axis=0)
+    below = np.pad(np.cumsum(np.vstack([shares, total, varied]), axis=1), ((0, 0), (1, 0)))
 
     def is_sound(low: int, high: int) -> bool:
-        _, total, squares, *others = below[:, high] - below[:, low]
-        return bool(total > noise[1] and total**2 >= (1 - 1e-9) * fewest * squares and (others >= -noise[3:]).all())
+        sums, variance = below[1:, high] - below[1:, low], bin_variances(backgrounds, low, high).sum()
+        has_enough = sums[0] > 1e-12 * np.abs(total).sum() and sums[0] ** 2 >= (1 - 1e-9) * fewest * variance
+        return bool(has_enough and sums.min() >= -_NEGLIGIBLE * math.sqrt(variance))
 
-    kept = [len(signal)]
-    for low in range(len(signal) - 1, 0, -1):
+    kept = [len(total)]
+    for low in range(len(total) - 1, 0, -1):
         if len(kept) < bins and below[0, kept[-1]] - below[0, low] >= 0.97 / bins and is_sound(low, kept[-1]):
             kept.append(low)
     while len(kept) > 1 and not is_sound(0, kept[-1]):
         kept.pop()
     return np.array([0, *kept[::-1]])
+
+
+def bin_variances(samples: Array, low: int, high: int) -> Array:
+    """Return the variance of each sample's yield in a range of fine bins, allowing for events that it may lack."""
+    total, jumps = samples[:, 0].sum(axis=0), typical_weights(samples[:, 0], samples[:, 1])
+    unseen = [
+        unseen_weights(np.append(np.abs(total[low:high]).sum(), total[side]), np.pad(jumps[:, side], ((0, 0), (1, 0))))
+        for side in (np.arange(low)[::-1], np.arange(high, len(total)))
+    ]
+    return with_unseen(samples[:, 1, low:high].sum(axis=1), np.maximum(unseen[0][:, 0], unseen[1][:, 0]))
 
 
 def bin_edges(values: Array, bins: int = 40) -> Array:

@@ -70,7 +70,7 @@ def separation(
     slopes -= np.sum(slopes * [b, s], axis=1, keepdims=True)
     error = statistical_error(shares * slopes[is_signal.astype(np.int8), place], units)
     noise = variances[0] * (1 - contrast) ** 2 + variances[1] * (1 + contrast) ** 2
-    bias = np.minimum(np.divide(noise, s + b, out=np.zeros(bins), where=s + b > 0), s + b).sum()
+    bias = np.minimum(np.divide(noise, s + b, out=np.zeros(bins), where=s + b > 0), s + b).sum() / 2
     return Estimate(float(contrast @ (s - b) / 2), math.hypot(error, bias))
 
 

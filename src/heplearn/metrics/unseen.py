@@ -36,6 +36,6 @@ def unseen_weights(steps: Array, jumps: Array) -> Array:
     return before * np.maximum.accumulate(shares[..., ::-1], axis=-1)[..., ::-1]
 
 
-def with_unseen(squares: Array, unseen: Array) -> Array:
+def with_unseen(squares: Array | float, unseen: Array | float) -> Array:
     """Return the variance of a yield."""
     return np.maximum(squares, UNSEEN_EVENTS * np.square(unseen))

@@ -16,22 +16,13 @@ from heplearn.study.templates import Stack, yield_of
 _PAGE, _MOST_REGIONS, _MOST_OUTPUTS, _MOST_SIGNALS, _MOST_DRAWN = 12, 8, 4, 3, 6
 
 
-def verdict(results: Results) -> list[str]:
-    analysis, lines = results.analysis, []
-    if analysis and results.config.has_data:
-        lines.append(
-            "The analysis is blind: data is shown only in control regions."
-            if analysis.is_blind
-            else "The analysis is UNBLINDED."
-        )
-    if analysis and analysis.channels:
-        which = "all signals together" if len(analysis.signals) > 1 else "the signal"
-        lines.append(
-            f"A fit of {analysis.model}'s score would give {which} a significance of "
-            f"{with_error(*analysis.significance(analysis.signals))} "
-            "if the background were known exactly. For one with its uncertainties, fit the workspace in the folder fit."
-        )
-    return lines
+def significance_table(results: Results) -> Table | None:
+    analysis = results.analysis
+    if not (analysis and analysis.channels and len(analysis.signals) > 1):
+        return None
+    rows = [[name, with_error(*analysis.significance(name))] for name in analysis.signals]
+    caption = "The Asimov significance of all bins, for each signal alone, if the background were known exactly."
+    return Table(f"A fit of {analysis.model}'s score", ["Signal sample", "Z"], rows, caption)
 
 
 def yields_table(results: Results) -> Table | None:
@@ -40,19 +31,21 @@ def yields_table(results: Results) -> Table | None:
     stacks = results.analysis.scores
     first = next(iter(stacks.values()))
     rows = [
-        [one.name, *(with_error(*yield_of(own.processes[i].sums[NOMINAL])) for own in stacks.values())]
+        [one.name, *(with_error(*yield_of(own.processes[i])) for own in stacks.values())]
         for i, one in enumerate(first.processes)
     ]
     rows.append(
         [
             "All background" if results.analysis.signals else "All simulation",
-            *(with_error(*yield_of(own.total(False))) for own in stacks.values()),
+            *(with_error(*own.background_yield()) for own in stacks.values()),
         ]
     )
     if results.config.has_data:
         rows.append(["Data", *("blind" if own.data is None else number(own.data[0].sum()) for own in stacks.values())])
-    caption = "Errors are statistical." + results.analysis.is_blind * (
-        " In a control region, simulation and data both lack the events that `blind` or another region hides."
+    caption = (
+        "Errors are statistical; a sample with no event could still have about one."
+        + results.analysis.is_blind
+        * (" In a control region, simulation and data both lack the events that `blind` or another region hides.")
     )
     return Table("Yields", ["Sample", *stacks], rows, caption)
 
@@ -95,7 +88,7 @@ def _draw_stack(ax: Axes, stack: Stack, is_score: bool, with_legend: bool) -> No
     for one, style in zip(signals, ("-", "--", ":"), strict=False):
         handles[one.name] = canvas.steps(ax, edges, one.sums[NOMINAL][0], colour(2), linestyle=style)
     divisor = np.where(below > 0, below, np.nan)
-    band = np.repeat(np.sqrt(stack.total(False)[1]) / divisor, 2)
+    band = np.repeat(np.sqrt(stack.variance(False)) / divisor, 2)
     ratio.fill_between(x, 1 - band, 1 + band, color="0.8", linewidth=0)
     heights = [below, *(one.sums[NOMINAL][0] for one in signals)]
     if stack.data is not None:
@@ -105,8 +98,8 @@ def _draw_stack(ax: Axes, stack: Stack, is_score: bool, with_legend: bool) -> No
         heights.append(counts + errors)
     top = float(np.max(heights)) if np.max(heights) > 0 else 1.0
     if is_score:
-        canvas.log_scale(ax, "y")
         ax.set_ylim(np.nanmin([top, *divisor]) / 30, top * (300 if with_legend else 3))
+        canvas.log_scale(ax, "y")
         _label_bins(ratio, stack)
     else:
         ax.set_ylim(0, top * (1.7 if with_legend else 1.1))
@@ -137,36 +130,44 @@ def variations(results: Results) -> Iterator[Item]:
             *(
                 cell
                 for side in sides.values()
-                for moved in [stack.movement(side, name)]
+                for moved in [analysis.most_moved(region, name).movement(side, name)]
                 for cell in (_per_cent(moved[0], "+"), _per_cent(moved[1]))
             ),
         ]
         for name in names
-        for region, stack in analysis.scores.items()
+        for region in analysis.scores
     ]
     header = ["Variation", "Region", *(f"{what} of {side}" for side in sides for what in ("Yield", "Shape"))]
     yield Table(
         "",
         header,
         rows,
-        "The change of the yield, and the largest shift of the score's cumulative shape, in the bins of the fit.",
+        "The change of the yield, and the largest shift of the score's cumulative shape, in the bins of the fit."
+        + " Of the signals, it is the one that moves most." * (len(analysis.signals) > 1),
     )
-    for region, stack in list(analysis.scores.items())[:_MOST_REGIONS]:
+    first_signal = next(iter(analysis.signals), "")
+    for region, whole in list(analysis.scores.items())[:_MOST_REGIONS]:
+        stack = whole.only(analysis.signals.get(first_signal, []))
         figure, axes = canvas.panels(len(sides), 2, (3.9, 2.2))
         drawn = sorted(
             names,
             key=lambda name: -np.abs(np.nan_to_num([stack.movement(side, name) for side in sides.values()])).max(),
         )[:_MOST_DRAWN]
         for ax, (title, side) in zip(axes, sides.items(), strict=True):
-            (nominal, squares), x = stack.total(side), np.repeat(np.arange(len(stack.edges)), 2)[1:-1]
+            nominal, x = stack.total(side)[0], np.repeat(np.arange(len(stack.edges)), 2)[1:-1]
             divisor = np.where(nominal > 0, nominal, np.nan)
-            band = np.repeat(np.sqrt(squares) / divisor, 2)
+            band = np.repeat(np.sqrt(stack.variance(side)) / divisor, 2)
             ax.fill_between(x, 1 - band, 1 + band, color="0.88", linewidth=0)
             lines = [
                 ax.plot(x, np.repeat(stack.total(side, name)[0] / divisor, 2), color=colour(i))[0]
                 for i, name in enumerate(drawn)
             ]
-            ax.set(title=title.capitalize(), xlabel="Score", ylabel="Varied / nominal", xlim=(0, x[-1]))
+            ax.set(
+                title=short(first_signal) if side else title.capitalize(),
+                xlabel="Score",
+                ylabel="Varied / nominal",
+                xlim=(0, x[-1]),
+            )
             _label_bins(ax, stack)
         canvas.legend(axes[0], lines, drawn, "best")
         yield Plot(

@@ -9,6 +9,7 @@ from heplearn.arrays import Array, some_rows
 from heplearn.metrics.binning import bin_edges
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, short
+from heplearn.report.words import headline
 from heplearn.study.events import Events
 from heplearn.study.inputs import present_values
 from heplearn.study.results import Results
@@ -117,7 +118,7 @@ def importance(results: Results) -> Iterator[Plot]:
     ax.barh(range(len(shown)), values, xerr=errors, color=canvas.COLOURS[0], error_kw={"linewidth": 0.9})
     ax.set_yticks(range(len(shown)), [short(name, 32) for name in names])
     ax.set_ylim(len(shown) - 0.4, -0.6)
-    ax.set_xlabel(f"Loss of {'R²' if results.events.targets else 'AUC'} when shuffled")
+    ax.set_xlabel(f"Loss of {headline(results)[1].replace('RMSE', 'R²')} when shuffled")
     caption = (
         f"How much worse {results.best} does on test events when one feature is shuffled. Correlated features "
         "can stand in for each other, so a small value does not show that a feature is useless."

@@ -17,6 +17,7 @@ from heplearn.study import working_point
 from heplearn.study.fitting import Scored
 from heplearn.study.overtraining import compared_values
 from heplearn.study.results import ModelResult, Results
+from heplearn.study.signals import figure_weights
 
 _MOST_NAMED_CLASSES, _MOST_SCANS, _MOST_TARGETS = 6, 12, 8
 
@@ -34,9 +35,9 @@ def roc(results: Results) -> Iterator[Plot]:
         for name, model in results.models.items():
             test = model.pooled("test")
             curves[name, model.figures["test"]["auc"]] = _efficiencies(
-                events.y[test.rows], test.scores[:, 0], events.w[test.rows]
+                events.y[test.rows], test.scores[:, 0], figure_weights(events, test.rows)
             )
-        caption = "Test events."
+        caption = "Test events." + " The efficiency is the mean over the signals." * (len(events.signals) > 1)
     else:
         test = results.models[results.best].pooled("test")
         for k, name in enumerate(events.classes):
@@ -72,8 +73,8 @@ def _draw_overlay(ax: Axes, results: Results, model: ModelResult) -> None:
     events, parts = results.events, (model.pooled("train"), model.pooled("test"))
 
     def merged(part: Scored, groups: range) -> tuple[Array, Array]:
-        values, weights = zip(*(compared_values(events, part, k) for k in groups), strict=True)
-        return np.concatenate(values), np.concatenate(weights)
+        values, rows = zip(*(compared_values(events, part, k) for k in groups), strict=True)
+        return np.concatenate(values), figure_weights(events, np.concatenate(rows))
 
     names = {"binary": events.classes, "multiclass": ["all classes"], "regression": events.targets[:1]}[events.task]
     groups = (
@@ -101,21 +102,21 @@ def _draw_overlay(ax: Axes, results: Results, model: ModelResult) -> None:
 
 def cut_scans(results: Results) -> Iterator[Plot]:
     model, events = results.models[results.best], results.events
-    samples = list(working_point.signal_samples(events).items())[:_MOST_SCANS]
+    samples = [name for name, point in model.working_points.items() if point.significance_without_cut > 0][:_MOST_SCANS]
     figure, (left, right) = canvas.panels(2, 2)
     test, lines = model.pooled("test"), []
-    for i, (name, sample) in enumerate(samples):
-        scan = working_point.scan(events, test, sample, results.config.significance)
+    for i, name in enumerate(samples):
+        scan = working_point.scan(events, test, name, results.config.significance)
         shown = canvas.thinned(len(scan.cuts))
         cuts, z = scan.cuts[shown], scan.significance[shown]
         lines += left.plot(cuts, scan.signal[shown] / (scan.signal[-1] or np.nan), color=colour(i))
         right.plot(cuts, np.where(scan.allowed[shown], z, np.nan), color=colour(i))
-        if np.isfinite(cut := model.working_points[name].recommended_cut):
+        if np.isfinite(cut := model.working_points[name].cut):
             right.axvline(cut, color=colour(i), linestyle=":", linewidth=1.1)
     if not samples:
         return
     lines += left.plot(cuts, scan.background[shown] / scan.background[-1], color="black", linestyle="--")
-    canvas.legend(left, lines, [*(name for name, _ in samples), "all background"], "best")
+    canvas.legend(left, lines, [*samples, "all background"], "best")
     left.set(xlabel="Cut on the score", ylabel="Efficiency", ylim=(0, 1.02))
     right.set(xlabel="Cut on the score", ylabel="Expected significance Z", xlim=left.get_xlim(), ylim=(0, None))
     caption = (
@@ -182,7 +183,7 @@ def residuals(results: Results) -> Iterator[Plot]:
                     colour(i),
                 )
             )
-            profile = metrics.response_profile(truth, test.scores[:, k], w)
+            profile = metrics.response_profile(truth, test.scores[:, k], w, units=events.units_of(test.rows))
             for ax, values, errors in (
                 (median, profile.median, profile.median_error),
                 (width, profile.width, profile.width_error),
@@ -197,9 +198,13 @@ def residuals(results: Results) -> Iterator[Plot]:
         scatter.set(xlabel=true_name, ylabel=f"Prediction of {results.best}")
         spread.set(xlabel="Prediction − truth", ylabel="Share of weight", ylim=(0, None))
         median.set(xlabel=true_name, ylabel=f"Median of {response}")
-        width.set(xlabel=true_name, ylabel="Half-width of the central 68 %", ylim=(0, None))
+        width.set(
+            xlabel=true_name,
+            ylabel="Relative half-width (68 %)" if profile.is_ratio else "Half-width (68 %)",
+            ylim=(0, None),
+        )
         caption = (
             "Test events. The lower panels are in bins of the true value, where a small overall bias can hide a "
-            "large local one."
+            f"large local one. The half-width is that of the central 68 % of {response}."
         )
         yield Plot(f"residuals_{k + 1}", f"Residuals of {target}", caption, figure)

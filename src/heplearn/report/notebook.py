@@ -5,7 +5,7 @@ from typing import Any
 from heplearn.report.page import environment
 from heplearn.report.words import Table, figure
 
-_KEYS = {"auc": "Test AUC", "accuracy": "Accuracy", "rmse": "RMSE", "r2": "R²"}
+_KEYS = {"auc": "Test AUC", "accuracy": "Accuracy", "skill": "Skill", "rmse": "RMSE", "r2": "R²"}
 
 
 def run_html(metrics: dict[str, Any]) -> str:

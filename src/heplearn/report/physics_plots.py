@@ -29,7 +29,9 @@ def calibration(results: Results) -> Iterator[Plot]:
                 if events.task == "binary"
                 else (test.scores.max(axis=1), test.scores.argmax(axis=1) == y)
             )
-            lines[name] = canvas.points(ax, *metrics.calibration_curve(outcome, score, w), colour(i))
+            lines[name] = canvas.points(
+                ax, *metrics.calibration_curve(outcome, score, w, units=events.units_of(test.rows)), colour(i)
+            )
     if not lines:
         return
     ax.plot([0, 1], [0, 1], "k--", linewidth=0.8)

@@ -13,6 +13,7 @@ from heplearn.report import (
     words,
 )
 from heplearn.report.page import Item, Notes, Page
+from heplearn.report.verdict import verdict
 from heplearn.study.record import config_text
 from heplearn.study.results import Results
 
@@ -41,7 +42,7 @@ def page(results: Results) -> Page:
     }
     return Page(
         f"heplearn study: {title}",
-        [*words.verdict(results), *analysis_plots.verdict(results)],
+        verdict(results),
         sections,
         list(_brief(results)),
     )
@@ -50,6 +51,7 @@ def page(results: Results) -> Page:
 def _summary(results: Results) -> Iterator[Item]:
     yield words.models_table(results)
     yield words.cuts_table(results)
+    yield analysis_plots.significance_table(results)
     yield from words.selections(results)
     if results.log.warnings:
         yield Notes("Warnings", results.log.warnings, is_warning=True)
@@ -95,6 +97,7 @@ def _brief(results: Results) -> Iterator[str | words.Table | None]:
     yield from (
         words.models_table(results),
         words.cuts_table(results),
+        analysis_plots.significance_table(results),
         rejection_plots.table(results),
         analysis_plots.yields_table(results),
     )

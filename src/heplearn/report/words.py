@@ -1,4 +1,4 @@
-"""The verdict and the tables of a study, as plain text that the terminal and the page both show."""
+"""The tables of a study, as plain text that the terminal and the page both show."""
 
 import math
 from dataclasses import dataclass
@@ -49,80 +49,37 @@ def with_error(value: float, error: float) -> str:
 
 
 def figure(figures: dict[str, Any], name: str) -> str:
+    if name not in figures:
+        return ""
     return with_error(*(math.nan if own is None else own for own in (figures[name], figures[f"{name}_error"])))
 
 
 def headline(results: "Results") -> tuple[str, str]:
     """Return the key and the name of the figure that the verdict quotes."""
-    if results.events.task != "regression":
-        return "auc", "AUC"
-    return ("rmse", "RMSE") if len(results.events.targets) == 1 else ("r2", "R²")
-
-
-def verdict(results: "Results") -> list[str]:
-    best, events = results.models[results.best], results.events
-    test, (key, label) = best.figures["test"], headline(results)
-    why = "it is the best decorrelated model" if best.decorrelated else "no model clearly beats it"
-    lines = [f"Use {results.best}: {why} on validation events, and its {label} on test events is {figure(test, key)}."]
-    skill, error = (test["r2"], test["r2_error"]) if events.targets else (test["auc"] - 0.5, test["auc_error"])
-    if not skill > 2 * error:
-        lines.append("That is no better than guessing: these features and events do not support a model.")
-    elif not events.targets and test["auc"] > 0.9999 and events.task == "binary":
-        lines.append("That is nearly perfect. Make sure that no feature gives the label away.")
-    if len(set(results.fold_choices) | {results.best}) > 1:
-        lines.append(
-            f"That choice uses the validation events of all folds. Choosing within each fold "
-            f"({', '.join(results.fold_choices)}) gives {figure(results.chosen_figures, key)}: quote this figure."
-        )
-    opening = {
-        "none": "It is not overtrained",
-        "mild": "Its test figures hold for new events like these, but do not reuse its training events",
-        "overtrained": "It is overtrained",
-    }[best.overtraining.verdict]
-    lines.append(f"{opening}: {best.overtraining.reason}.")
-    for name, model in results.models.items():
-        if model.overtraining.verdict == "overtrained" and name != results.best:
-            lines.append(f"{name} is overtrained: {model.overtraining.reason}.")
-    if len(best.working_points) > 1:
-        lines.append("The best cut and the expected significance of each signal sample are tabled below.")
-    elif best.working_points:
-        (point,) = best.working_points.values()
-        each = ", with each fold's own cut" if len(results.folds) > 1 else ""
-        if math.isfinite(point.significance.value):
-            lines.append(
-                f"A cut on the score takes the expected significance from {number(point.significance_without_cut, 3)} "
-                f"to {with_error(*point.significance)}{each}. The cut to use, from all validation events, is "
-                f"score ≥ {number(point.recommended_cut, 5)}."
-            )
-    for name, own in best.sculpting.items():
-        if own.peak:
-            fix = "" if best.decorrelated == name else f" If you fit {name}, give a model `decorrelate: {name}`."
-            lines.append(
-                f"A cut on its score would fake a peak in {name}, from {number(own.peak[0])} to "
-                f"{number(own.peak[1])}.{fix}"
-            )
-    if best.fits[0].program is None:
-        lines.append(f"{results.best} is a foreign estimator, so the stored run cannot score with it.")
-    return lines
+    test = results.models[results.best].figures["test"]
+    if "auc" in test:
+        return "auc", "mean AUC" if "signals" in test else "AUC"
+    if "skill" in test:
+        return "skill", "skill"
+    return ("r2", "mean R²") if "targets" in test else ("rmse", "RMSE")
 
 
 def models_table(results: "Results") -> Table:
     events, (key, label) = results.events, headline(results)
     shown = {
-        "binary": {
-            "auc": "Test AUC",
-            "signal_efficiency_at_1": "εS at 1% B",
-            "signal_efficiency_at_10": "εS at 10% B",
-        },
-        "multiclass": {"auc": "Test AUC", "accuracy": "Accuracy"},
-        "regression": {"rmse": "Test RMSE", "bias": "Bias", "r2": "R²"} if key == "rmse" else {"r2": "Test R²"},
+        "binary": ["signal_efficiency_at_1", "signal_efficiency_at_10"],
+        "multiclass": ["accuracy"],
+        "regression": {"rmse": ["bias", "r2"], "skill": ["share_below", "rmse"]}.get(key, []),
     }[events.task]
+    shown = [name for name in shown if name in results.models[results.best].figures["test"]]
     rows = [
-        [name, *(figure(model.figures["test"], key) for key in shown), number(model.figures["train"][key]),
+        [name, *(figure(model.figures["test"], name) for name in (key, *shown)),
+         number(model.figures["train"][key]) if key in model.figures["train"] else "",
          model.overtraining.verdict, f"{model.seconds:.1f}"]
         for name, model in results.models.items()
     ]  # fmt: skip
-    header = ["Model", *shown.values(), f"Train {label}", "Overtraining", "Seconds"]
+    names = [_SHORT_NAMES.get(name) or _figure_name(name) for name in shown]
+    header = ["Model", f"Test {label}", *names, f"Train {label}", "Overtraining", "Seconds"]
     caption = "Figures use the signed physical weights. Errors are statistical, for the test events."
     for name, model in results.models.items():
         if model.shares:
@@ -131,10 +88,12 @@ def models_table(results: "Results") -> Table:
                 + " and ".join(f"{share:.0%} {own}" for own, share in model.shares.items())
                 + ", whose time it includes."
             )
-    if events.whole or results.config.rows:
-        caption += (
-            f" They treat each {results.config.rows or results.config.level} as independent, and so may be too small."
-        )
+    if any("undefined" in row for row in rows) and events.task == "binary":
+        caption += " An efficiency is undefined where too few background events pass to measure it."
+    if len(events.signals) > 1:
+        caption += " Each figure is the mean over the signals."
+    if key == "skill":
+        caption += " The skill is the share of the best constant's loss that a model saves."
     if events.task == "multiclass":
         caption += " The AUC is the mean over classes of one against the rest."
     return Table("Models", header, rows, caption, results.best)
@@ -142,19 +101,21 @@ def models_table(results: "Results") -> Table:
 
 def cuts_table(results: "Results") -> Table | None:
     points, settings = results.models[results.best].working_points, results.config.significance
+    each = results.models[results.best].figures["test"].get("signals")
     rows = [
-        [name, number(point.recommended_cut, 5), with_error(*point.signal), with_error(*point.background),
-         with_error(*point.significance), number(point.significance_without_cut, 3)]
+        [name, *([figure(each[name], "auc")] if each else []),
+         repr(point.cut) if math.isfinite(point.cut) else "none", with_error(*point.signal),
+         with_error(*point.background), with_error(*point.significance), number(point.significance_without_cut, 3)]
         for name, point in points.items()
     ]  # fmt: skip
+    where = "" if results.events.in_signal_region is None else " in the signal region"
     caption = (
-        "Yields and the Asimov significance Z come from test events, scaled to the full samples, after a cut "
-        "chosen on validation events (by each fold on its own). The recommended cut uses all validation events. "
-        f"A cut must leave {settings.min_background:g} effective background events there; the background is "
-        f"taken to be uncertain by {settings.uncertainty:.0%}."
+        f"The yields and the Asimov significance Z are those of test events{where} with score ≥ cut, scaled to the "
+        f"full samples. The cut is chosen on validation events, and leaves {settings.min_background:g} effective "
+        f"background events there. The background is taken to be uncertain by {settings.uncertainty:.0%}."
     )
-    header = ["Signal sample", "Recommended cut", "Signal", "Background", "Z", "Z with no cut"]
-    return Table(f"Best cut on {results.best}", header, rows, caption) if rows else None
+    header = ["Signal sample", *["AUC"] * bool(each), "Cut", "Signal", "Background", "Z", "Z with no cut"]
+    return Table(f"Best cut on {results.best}{where}", header, rows, caption) if rows else None
 
 
 def samples_table(events: "Events") -> Table:
@@ -181,20 +142,23 @@ def classes_table(results: "Results") -> Table | None:
 
 def figures_table(results: "Results") -> Table:
     tests = [model.figures["test"] for model in results.models.values()]
-    if "targets" in tests[0]:
-        rows = [
-            [f"{_FIGURE_NAMES[key]} of {target}", *(figure(test["targets"][target], key) for test in tests)]
-            for target in results.events.targets
-            for key in ("rmse", "bias")
-        ]
-    else:
-        keys = dict.fromkeys(key for test in tests for key in test if f"{key}_error" in test)
-        ordered = sorted(keys, key=lambda key: key.endswith("_loss"))
-        rows = [[_figure_name(key), *(figure(test, key) if key in test else "" for test in tests)] for key in ordered]
+    rows = _figure_rows(tests)
+    for group, preposition in (("targets", "of"), ("signals", "for")):
+        for name in tests[0].get(group, ()):
+            rows += _figure_rows([test[group][name] for test in tests], f" {preposition} {name}")
     return Table("All figures on test events", ["Figure", *results.models], rows)
 
 
+def _figure_rows(tests: list[dict[str, Any]], suffix: str = "") -> list[list[str]]:
+    keys = dict.fromkeys(key for test in tests for key in test if f"{key}_error" in test)
+    prefix = "Mean: " if "targets" in tests[0] or "signals" in tests[0] else ""
+    ordered = sorted(keys, key=lambda key: key.endswith("_loss"))
+    return [[prefix + _figure_name(key) + suffix, *(figure(test, key) for test in tests)] for key in ordered]
+
+
+_SHORT_NAMES = {"signal_efficiency_at_1": "εS at 1% B", "signal_efficiency_at_10": "εS at 10% B"}
 _FIGURE_NAMES = {
+    "share_below": "Share below the prediction",
     "auc": "AUC",
     "rmse": "RMSE",
     "r2": "R²",
@@ -226,7 +190,7 @@ def overtraining_table(results: "Results") -> Table:
         "0.005 is the smallest that it gives. Well-trained forests nearly always fail it, so the verdict rests on "
         "the size of the gap and on the validation curve. Test figures hold whatever the verdict."
     )
-    gap = "Train − test " + ("R²" if results.events.targets else "AUC")
+    gap = "Train − test " + ("skill or R²" if results.events.targets else "AUC")
     return Table("Overtraining", ["Model", "Verdict", gap, *tests_header], rows, caption)
 
 

@@ -11,20 +11,22 @@ from heplearn.cluster import shared, spread
 from heplearn.errors import InputError, listing, suggest
 from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader
-from heplearn.events.inputs import Feature
 from heplearn.events.splits import Fold
-from heplearn.metrics.binning import bin_edges, fine_edges, merged_bins, populated_bins
+from heplearn.metrics.binning import bin_edges, fine_edges, populated_bins
 from heplearn.parallel import run_jobs
 from heplearn.run.analysis import NOMINAL, Fit
 from heplearn.run.blinding import Blindfold, Blinding
 from heplearn.run.config import Config
 from heplearn.run.trained import Trained
+from heplearn.run.variation_scope import variation_facts
 from heplearn.study.events import Events, FileRead
 from heplearn.study.filling import Booking, Filled, Key, fillers_for, regions_of
 from heplearn.study.fitting import Scored
 from heplearn.study.log import Log
 from heplearn.study.opening import Opened
+from heplearn.study.score_bins import binned
 from heplearn.study.templates import Analysis, Process, Stack
+from heplearn.study.yields import design_effects, one_event_weights
 
 MOST_INPUTS = 36
 
@@ -36,10 +38,6 @@ class Analyst:
         self._config, self._events, self._log, self._fit = config, events, log, config.fit or Fit()
         if self._fit.model and self._fit.model not in models:
             raise InputError(f"`fit` names the model {self._fit.model!r}. {suggest(self._fit.model, models)}")
-        if not config.event_id and any(variation.tree for variation in config.variations.values()):
-            raise InputError(
-                "a variation with its own `tree` needs an `event_id`, to tell which events were trained on."
-            )
         if events.everything and not config.split.folds:
             raise InputError(
                 "histograms of more events than fit in `memory` need folds. Give an `event_id`, such as Entry$."
@@ -48,7 +46,7 @@ class Analyst:
         self._fillers = [filler for number, one in enumerate(bound) for filler in fillers_for(config, one, number)]
         used = set()
         for filler in self._fillers:
-            reader = FeatureReader(events.inputs, filler.source, config.missing, layout=config.layout)
+            reader = FeatureReader(events.inputs, filler.source, layout=config.layout)
             blindfold = Blindfold(self._blinding(""), filler.source, outputs=events.outputs())
             used |= filler.selection_columns.union(blindfold.columns, *(item.columns for item in reader.expressions))
         for name, variation in config.variations.items():
@@ -61,6 +59,8 @@ class Analyst:
                     f"variation {name!r} changes {listing(variation.columns)}, which no feature, cut, region "
                     "or weight uses."
                 )
+        self._effects = dict(zip(events.samples, design_effects(events).tolist(), strict=True))
+        self._one_event = dict(zip(events.samples, one_event_weights(events).tolist(), strict=True))
         self._spectators = [
             name
             for name, own in events.spectators.items()
@@ -102,25 +102,24 @@ class Analyst:
         if is_blind and not any(region.control for region in config.regions.values()):
             log.note("The data appears nowhere, since no region has `control: true`.")
         facts = {"blinding": booking.blinding and asdict(booking.blinding)}
-        facts |= {
-            "variations": {name: own.model_dump(include={"columns", "tree"}) for name, own in config.variations.items()}
-        }
+        facts |= variation_facts(config)
         return Analysis(
-            config,
-            model,
-            trained.outputs,
-            stacks,
-            self._channels(stacks, filled, trained.outputs[0]),
-            is_blind,
-            np.concatenate(filled.visible),
-            facts,
+            config=config,
+            model=model,
+            outputs=trained.outputs,
+            stacks=stacks,
+            signals=self._signals(processes),
+            channels=self._channels(stacks, filled, trained.outputs[0]),
+            is_blind=is_blind,
+            visible=np.concatenate(filled.visible),
+            facts=facts,
         )
 
     def _booking(self, trained: Trained, model: str, test: Scored, folds: list[Fold]) -> Booking:
         config, events, is_binary = self._config, self._events, self._events.task == "binary"
         is_signal = events.y[test.rows] == 1 if is_binary else np.zeros(len(test.rows), bool)
         edges = {name: fine_edges(own, is_signal) for name, own in zip(trained.outputs, test.scores.T, strict=True)}
-        columns = {name: (Feature(name, config.spectators[name]), events.spectators[name]) for name in self._spectators}
+        columns = {name: (events.spectator_features[name], events.spectators[name]) for name in self._spectators}
         columns |= {feature.name: (feature, own) for feature, own in zip(events.features, events.x.T, strict=False)}
         shown = [pair for i, pair in enumerate(columns.values()) if i < MOST_INPUTS or pair[0].is_summary]
         rows = some_rows(np.flatnonzero(events.w), 200_000)
@@ -153,23 +152,35 @@ class Analyst:
             if (name, side) in found
         }
 
+    def _signals(self, processes: dict[tuple[str, bool], str]) -> dict[str, list[str]]:
+        samples = list(self._events.samples)
+        return {
+            signal: [processes[samples[number], True] for number in numbers]
+            for signal, numbers in self._events.signals.items()
+        }
+
     def _stack(
         self, filled: Filled, booking: Booking, names: dict[tuple[str, bool], str], region: str, quantity: str
     ) -> Stack:
         config, edges, is_score = self._config, booking.edges[quantity], quantity in booking.trained.outputs
         empty, processes = np.zeros((4, len(edges) - 1)), []
-        for (sample, is_signal), name in names.items():
-            variations = [
-                own for own, spec in config.variations.items() if is_score and sample in (spec.samples or [sample])
-            ]
-            sums = {
-                own: filled.histograms.get(Key(region, sample, is_signal, own, quantity), empty)
-                for own in (NOMINAL, *variations)
+        filled_sums = {
+            (sample, is_signal): {
+                variation: filled.histograms.get(Key(region, sample, is_signal, variation, quantity), empty)
+                for variation, spec in {NOMINAL: None, **config.variations}.items()
+                if spec is None or (is_score and sample in (spec.samples or [sample]))
             }
+            for sample, is_signal in names
+        }
+        for (sample, is_signal), found in filled_sums.items():
             if is_score and booking.parts:
-                processes.append(Process(name, is_signal, self._at_full_yields(sums, f"{name!r} in region {region!r}")))
+                peers = sum(other[NOMINAL][2] for (_, side), other in filled_sums.items() if side == is_signal)
+                sums = _at_full_yields(found, np.asarray(peers))
             else:
-                processes.append(Process(name, is_signal, {own: rows[:2] for own, rows in sums.items()}))
+                sums = {variation: rows[:2] for variation, rows in found.items()}
+            effect = self._effects[sample]
+            variance, one_event = effect * sums[NOMINAL][1], self._one_event[sample]
+            processes.append(Process(names[sample, is_signal], is_signal, sums, variance, one_event, effect))
         keys = [Key(region, sample.name, False, NOMINAL, quantity) for sample in config.samples if sample.is_data]
         data = [filled.histograms[key][:2] for key in keys if key in filled.histograms]
         stack = Stack(edges, processes, np.sum(data, axis=0) if data else None)
@@ -180,25 +191,12 @@ class Analyst:
                 if quantity in categories
                 else stack.merged(populated_bins(stack.total(False)[0] + stack.total(True)[0], 20))
             )
-        rows = np.array([own[0] for process in processes for own in process.sums.values()])
-        if negative := [
-            process.name for process in processes if min(own[0].sum() for own in process.sums.values()) < 0
-        ]:
+        if negative := [one.name for one in processes if min(sums[0].sum() for sums in one.sums.values()) < 0]:
             self._log.warn(
-                f"In region {region!r}, the whole yield of {listing(negative)} is negative. It has too few events."
+                f"In region {region!r}, the whole yield of {listing(negative)} is negative. It has too few events, "
+                "and the workspace takes it as 0."
             )
-        signal, background = stack.total(True)[0], stack.total(False)
-        fewest = config.significance.min_background
-        return stack.merged(merged_bins(signal, background, rows[rows.sum(axis=1) >= 0], self._fit.bins, fewest))
-
-    def _at_full_yields(self, sums: dict[str, Array], what: str) -> dict[str, Array]:
-        """Scale the held-out events to the yield of all."""
-        if any(own[0].sum() != 0 and own[0].sum() * own[2].sum() <= 0 for own in sums.values()):
-            self._log.warn(f"{what} has too few test events, so its histograms use training events too. Use folds.")
-            return {name: own[:2] for name, own in sums.items()}
-        return {
-            name: own[2:] * (own[0].sum() / (own[2].sum() or 1)) ** np.array([[1], [2]]) for name, own in sums.items()
-        }
+        return binned(stack, self._signals(names), self._fit.bins, config.significance.min_background)
 
     def _channels(self, stacks: dict[str, dict[str, Stack]], filled: Filled, score: str) -> list[str]:
         """Return the regions that a fit can use together. Signal regions come first."""
@@ -206,7 +204,7 @@ class Analyst:
         if self._events.task != "binary" or config.rows:
             return channels
         for name, _ in sorted(regions_of(config).items(), key=lambda item: item[1].control):
-            total, squares = stacks[name][score].total(False).sum(axis=1)
+            total, squares = stacks[name][score].total(False)[0].sum(), stacks[name][score].variance(False).sum()
             if shared := [other for other in channels if (name, other) in filled.overlaps]:
                 self._log.warn(f"Region {name!r} shares events with {listing(shared)}, so the workspace leaves it out.")
             elif total <= 0 or total**2 < (1 - 1e-9) * config.significance.min_background * squares:
@@ -216,6 +214,24 @@ class Analyst:
             else:
                 channels.append(name)
         return channels
+
+
+def _at_full_yields(sums: dict[str, Array], peers: Array) -> dict[str, Array]:
+    """Scale the held-out events to the yield of all.
+
+    A sample with too few of them has no shape of its own, for its other events were trained on. It takes that of
+    its held-out `peers`, with an error at least as large as its yield.
+    """
+    if all(rows[0].sum() * rows[2].sum() > 0 or not rows[0].any() for rows in sums.values()):
+        return {
+            name: rows[2:] * (rows[0].sum() / (rows[2].sum() or 1)) ** np.array([[1], [2]])
+            for name, rows in sums.items()
+        }
+    shape = np.maximum(peers, 0) if peers.max() > 0 else np.eye(len(peers))[0]
+    return {
+        name: np.outer([rows[0].sum(), max(rows[0].sum() ** 2, rows[1].sum())], shape / shape.sum())
+        for name, rows in sums.items()
+    }
 
 
 def _all_have(opened: Opened, text: str) -> bool:

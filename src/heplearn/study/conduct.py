@@ -27,9 +27,12 @@ from heplearn.study.pictures import take_pictures
 from heplearn.study.plans import Plan, make_plans, refuse_unfit
 from heplearn.study.rejection import rejected_classes
 from heplearn.study.results import Results
+from heplearn.study.signals import find_signals
+from heplearn.study.spread import check_spread_of_data
 from heplearn.study.subset import Budget
 from heplearn.study.totals import with_totals
 from heplearn.study.workplace import Workplace
+from heplearn.study.yields import with_errors_by_event
 
 
 def conduct(config: Config, folder: Path, log: Log, workplace: Workplace | None = None) -> Results:
@@ -42,11 +45,13 @@ def conduct(config: Config, folder: Path, log: Log, workplace: Workplace | None 
         config.memory, folder / config.cache if config.cache else workplace.folder if workplace else None
     )
     events, folds, place = divide(read_events(config, opened, log, budget), config, log)
+    check_spread_of_data(opened.data, events, config)
     if events.everything:
         config.memory = ByteSize(budget.bytes)
         _note_subset(events, plans, log)
     if config.level != "graph":
         events, folds, place = by_element(events, folds, place, config)
+    events = with_errors_by_event(replace(events, signals=find_signals(events, config)))
     refuse_unfit(plans, events)
     _refuse_clashing_names(events, list(plans), config)
     masses = {plan.decorrelate for plan in plans.values()}.difference(config.features or ())
@@ -54,6 +59,7 @@ def conduct(config: Config, folder: Path, log: Log, workplace: Workplace | None 
     analyst = Analyst(config, opened, events, list(plans), log) if config.is_analysis else None
     rejected_classes(events, config)
     events.files.extend(FileRead.of(name, one) for name, own in opened.friends.items() for one in own)
+    inputs.warn_of_heavy_events(events, log)
     inputs.warn_of_few_events(events, folds, log)
     return_free_memory()
     gaps = inputs.gaps_in(events, config.missing)
@@ -69,26 +75,43 @@ def conduct(config: Config, folder: Path, log: Log, workplace: Workplace | None 
     return_free_memory()
 
     log.begin("Evaluating")
-    jobs = [partial(evaluate, name, own, events, config) for name, own in fits.items()]
+    jobs = [partial(evaluate, name, fits, events, config) for name in fits]
     models = dict(
         zip(fits, run_jobs(jobs) if len(events) <= MOST_EVENTS_AT_ONCE else [job() for job in jobs], strict=True)
     )
     best = choose(events, fits, range(len(folds)))
+    stored = {name: own for name, own in fits.items() if own[0].program}
+    best_stored = best if best in stored or not stored else choose(events, stored, range(len(folds)))
     choices = [choose(events, fits, [k]) for k in range(len(folds))]
     chosen = [fits[name][k] for k, name in enumerate(choices)]
-    chosen_figures = figures(events, pooled([fit.test for fit in chosen]), chosen[0].is_bounded)
+    chosen_figures = figures(events, pooled([fit.test for fit in chosen]), chosen[0])
     importance = {} if fits[best][0].network else inputs.permutation_importance(events, fits[best], config.seed)
     nets = {name: own[0] for name, own in fits.items() if config.image}
     pictures = {name: take_pictures(events, fit, fit.network) for name, fit in nets.items() if fit.network}
     results = Results(
-        config, events, folds, place, models, best, choices, chosen_figures, importance, correlations, gaps,
-        cancellation, diagnoses, inputs.score_grid(events, fits, config.missing), pictures, log,
-    )  # fmt: skip
+        config=config,
+        events=events,
+        folds=folds,
+        place=place,
+        models=models,
+        best=best,
+        best_stored=best_stored,
+        fold_choices=choices,
+        chosen_figures=chosen_figures,
+        importance=importance,
+        correlations=correlations,
+        gaps=gaps,
+        cancellation=cancellation,
+        diagnoses=diagnoses,
+        grid=inputs.score_grid(events, fits, config.missing),
+        pictures=pictures,
+        log=log,
+    )
     results = with_totals(results, log) if events.everything else results
     inputs.note_gaps(results.gaps, log)
     if not analyst:
         return results
-    model = (config.fit and config.fit.model) or best
+    model = (config.fit and config.fit.model) or best_stored
     return replace(results, analysis=analyst.analyse(results.scoring(), model, models[model].pooled("test"), folds))
 
 
@@ -139,6 +162,7 @@ def _refuse_clashing_names(events: Events, models: list[str], config: Config) ->
         (events.outputs("target") if events.targets else ["label"])
         + ["id"] * (events.ids is not None)
         + ["index"] * bool(config.rows)
+        + ["in_signal_region"] * (events.in_signal_region is not None)
     )
     names += [column for model in models for column in events.outputs(model)]
     if clashes := [name for name, count in Counter(names).items() if count > 1]:

@@ -1,59 +1,65 @@
 """What each model achieves, and which one to use."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
 from heplearn.metrics import Estimate
-from heplearn.metrics.weighted import quadrature
 from heplearn.models.blend import Blend
 from heplearn.models.cuts import CutsClassifier
 from heplearn.models.encoding import Encoding
 from heplearn.models.linear import LinearRegression
+from heplearn.models.outliers import tamed
 from heplearn.run.config import Config
 from heplearn.study import overtraining, sculpting
 from heplearn.study.events import Events
-from heplearn.study.figures import averaged, figures, pooled, shortfall
+from heplearn.study.figures import averaged, figures, of_each_signal, pooled
 from heplearn.study.fitting import Fit
 from heplearn.study.rejection import rejections
 from heplearn.study.results import ModelResult
-from heplearn.study.working_point import signal_samples, working_point
+from heplearn.study.shortfall import common_criterion, shortfall
+from heplearn.study.working_point import working_point
 
 
-def evaluate(name: str, fits: list[Fit], events: Events, config: Config) -> ModelResult:
+def evaluate(name: str, all_fits: dict[str, list[Fit]], events: Events, config: Config) -> ModelResult:
     assert config.models is not None
-    of, test = (
-        partial(figures, events, is_bounded=fits[0].is_bounded, surrogate=fits[0].surrogate),
-        pooled([fit.test for fit in fits]),
-    )
+    fits = all_fits[name]
+    validation, test = pooled([fit.validation for fit in fits]), pooled([fit.test for fit in fits])
     parts = {
-        "train": averaged([of(fit.train) for fit in fits]),
-        "validation": of(pooled([fit.validation for fit in fits])),
-        "test": of(test),
+        "train": averaged([figures(events, fit.train, fit) for fit in fits]),
+        "validation": figures(events, validation, fits[0]),
+        "test": figures(events, test, fits[0]) | of_each_signal(events, test),
     }
-    samples = signal_samples(events) if events.task == "binary" and not (events.whole or config.rows) else {}
-    points = {sample: working_point(events, fits, number, config.significance) for sample, number in samples.items()}
+    signals = () if events.whole or config.rows else events.signals
+    points = {signal: working_point(events, validation, test, signal, config.significance) for signal in signals}
     weights = [fit.model.weights_ / fit.model.weights_.sum() for fit in fits if isinstance(fit.model, Blend)]
-    members = map(str, config.models[name]["members"] or ("mlp", "trees")) if weights else ()
+    members = list(map(str, config.models[name]["members"] or ("mlp", "trees"))) if weights else []
+    stopped = [*fits, *(fit for member in members for fit in all_fits.get(member, ()))]
+    curves = [fit.curve for fit in stopped if fit.curve and fit.curve.validation]
     boxes = [
         fit.model for fit in fits if isinstance(fit.model, CutsClassifier) and not (fit.decorrelated or fit.model.pca)
     ]
     names = Encoding(events.features, config.missing).expressions()
     selections = {
-        sample: [
-            box.expression(np.nan_to_num(cut), names, config.missing)
-            for box, cut in zip(boxes, point.fold_cuts, strict=True)
-        ]
-        for sample, point in points.items()
+        signal: [box.expression(np.nan_to_num(point.cut), names, config.missing) for box in boxes]
+        for signal, point in points.items()
         if boxes
     }
     return ModelResult(
-        config.models[name]["type"], fits, parts, overtraining.assess(events, fits, config.seed), points,
-        sculpting.measure(events, test, config.missing) if events.task == "binary" and not events.whole else {},
-        dict(zip(members, np.mean(weights, axis=0).tolist(), strict=True)) if weights else {}, selections,
-        _coefficients(fits, names), rejections(events, test, config),
-    )  # fmt: skip
+        kind=config.models[name]["type"],
+        fits=fits,
+        figures=parts,
+        overtraining=overtraining.assess(events, fits, curves, config.seed),
+        working_points=points,
+        sculpting=sculpting.measure(events, test, config.missing)
+        if events.task == "binary" and not events.whole
+        else {},
+        shares=dict(zip(members, np.mean(weights, axis=0).tolist(), strict=True)) if weights else {},
+        selections=selections,
+        coefficients=_coefficients(fits, names),
+        rejections=rejections(events, test, config),
+    )
 
 
 def choose(events: Events, fits: dict[str, list[Fit]], folds: Sequence[int]) -> str:
@@ -63,13 +69,22 @@ def choose(events: Events, fits: dict[str, list[Fit]], folds: Sequence[int]) -> 
     the safer bet, and wins unless it is beaten by more than a standard error.
     """
     fits = {name: own for name, own in fits.items() if own[0].decorrelated} or fits
-    shortfalls = {name: shortfall(events, pooled([own[k].validation for k in folds])) for name, own in fits.items()}
-    ranked = sorted(shortfalls, key=lambda name: shortfalls[name][0])
-    lowest, pulls = shortfalls[ranked[0]]
+    events, criterion = _with_tamed_weights(events), common_criterion([own[0] for own in fits.values()])
+    found = {
+        name: shortfall(events, pooled([own[k].validation for k in folds]), criterion) for name, own in fits.items()
+    }
+    ranked = sorted(found, key=lambda name: np.nan_to_num(found[name].value, nan=np.inf))
+    lowest = found[ranked[0]]
     for name in (name for name in ranked if isinstance(fits[name][0].model, Blend)):
-        if shortfalls[name][0] - lowest <= quadrature(shortfalls[name][1] - pulls):
+        if found[name].value - lowest.value <= found[name].error_of_difference(lowest):
             return name
     return ranked[0]
+
+
+def _with_tamed_weights(events: Events) -> Events:
+    """One event with an outlying weight should no more choose the model than train it."""
+    w = tamed(events.w, events.y if events.classes else None, events.sample, events.units)
+    return events if w is events.w else replace(events, w=w)
 
 
 def _coefficients(fits: list[Fit], names: list[str]) -> dict[str, Estimate]:

@@ -6,13 +6,15 @@ import numpy as np
 
 from heplearn import metrics
 from heplearn.arrays import Array
-from heplearn.learn.objectives import Objective
 from heplearn.metrics import Estimate
 from heplearn.metrics.classification import own_probability
-from heplearn.metrics.roc import Roc, auc_and_pulls
-from heplearn.metrics.weighted import quadrature
+from heplearn.metrics.regression import unexplained_and_pulls
+from heplearn.metrics.roc import Roc, auc_and_pulls, auc_error_from
+from heplearn.metrics.weighted import statistical_error, weighted_share
 from heplearn.study.events import Events
-from heplearn.study.fitting import Scored
+from heplearn.study.fitting import Fit, Scored
+from heplearn.study.shortfall import shortfall, special_criterion
+from heplearn.study.signals import figure_weights, hypothesis_numbers
 
 Figures = dict[str, Any]
 
@@ -28,53 +30,74 @@ def entries(name: str, estimate: Estimate) -> Figures:
     return {name: estimate.value, f"{name}_error": estimate.error}
 
 
-def shortfall(events: Events, scored: Scored) -> tuple[float, Array]:
-    """Return how far scores are from perfect, and how far each event moves that.
-
-    It is 1 − AUC, or the mean squared error as a share of the variance. Models are compared by it.
-    """
-    y, w = events.y[scored.rows], events.w[scored.rows]
-    if events.task != "regression":
-        area, pulls = auc_and_pulls(y, scored.scores[:, 0] if events.task == "binary" else scored.scores, w)
-        return 1 - area, -pulls
-    squares = np.mean((scored.scores - y) ** 2 / _variance(y, np.abs(w)), axis=1)
-    mean = metrics.weighted_mean(squares, w).value
-    return mean, w * (squares - mean) / w.sum()
-
-
-def _variance(y: Array, w: Array) -> Array:
-    variance = np.average((y - np.average(y, axis=0, weights=w)) ** 2, axis=0, weights=w)
-    return np.where(variance > 0, variance, 1.0)
-
-
-def figures(events: Events, scored: Scored, is_bounded: bool, surrogate: Objective | None = None) -> Figures:
-    """`is_bounded` scores lie between 0 and 1, and the others divide two classes at 0."""
-    y, w, scores = events.y[scored.rows], events.w[scored.rows], scored.scores
-    value, pulls = shortfall(events, scored)
-    explained = Estimate(1 - value, quadrature(pulls))
+def figures(events: Events, scored: Scored, fit: Fit) -> Figures:
+    """`fit` says what kind of scores these are."""
+    found = shortfall(events, scored)
+    explained = Estimate(1 - found.value, found.error)
     if events.task == "regression":
-        each = {
-            name: entries("rmse", metrics.rmse(truth, score, w)) | entries("bias", metrics.bias(truth, score, w))
-            for name, truth, score in zip(events.targets, y.T, scores.T, strict=True)
-        }
-        if len(each) == 1:
-            return each[events.targets[0]] | entries("r2", explained)
-        mean_square, error = metrics.weighted_mean(np.mean((scores - y) ** 2, axis=1), w)
-        root = np.sqrt(mean_square) if mean_square > 0 else np.nan
-        return entries("rmse", Estimate(root, error / (2 * root))) | entries("r2", explained) | {"targets": each}
+        return _of_targets(events, scored, fit) | entries("r2", explained) | _of_own_loss(events, scored, fit)
+    return entries("auc", explained) | _of_classes(events, scored, fit)
+
+
+def _of_targets(events: Events, scored: Scored, fit: Fit) -> Figures:
+    """Targets have their own units, so only their R² is ever averaged."""
+    w, units, each = events.w[scored.rows], events.units_of(scored.rows), {}
+    for name, truth, prediction in zip(events.targets, events.y[scored.rows].T, scored.scores.T, strict=True):
+        unexplained, pulls = unexplained_and_pulls(truth, prediction, w)
+        each[name] = entries("rmse", metrics.rmse(truth, prediction, w, units))
+        each[name] |= entries("bias", metrics.bias(truth, prediction, w, units))
+        each[name] |= entries("r2", Estimate(1 - unexplained, statistical_error(pulls, units)))
+        if fit.criterion and fit.criterion.level is not None:
+            each[name] |= entries("share_below", weighted_share(truth < prediction, w, units))
+    return each[events.targets[0]] if len(each) == 1 else {"targets": each}
+
+
+def _of_own_loss(events: Events, scored: Scored, fit: Fit) -> Figures:
+    if not (criterion := special_criterion(fit)):
+        return {}
+    found, losses = shortfall(events, scored, criterion), criterion.losses(events.y[scored.rows], scored.scores)
+    result = entries("skill", Estimate(1 - found.value, found.error))
+    if losses.shape[1] == 1:
+        mean = metrics.weighted_mean(losses[:, 0], events.w[scored.rows], found.units)
+        result |= entries(f"{criterion.name}_loss", mean)
+    return result
+
+
+def _of_classes(events: Events, scored: Scored, fit: Fit) -> Figures:
+    y, w, units = events.y[scored.rows], figure_weights(events, scored.rows), events.units_of(scored.rows)
+    scores = scored.scores
     score = scores[:, 0] if events.task == "binary" else scores
-    predicted = scores.argmax(axis=1) if score.ndim == 2 else (score > (0.5 if is_bounded else 0)).astype(int)
-    result = entries("auc", explained) | entries("accuracy", metrics.accuracy(y, predicted, w))
-    result |= entries("balanced_accuracy", metrics.accuracy(y, predicted, w / np.bincount(y, w)[y]))
-    result |= entries("zero_one_loss", metrics.weighted_mean(predicted != y, w))
-    if surrogate:
+    predicted = scores.argmax(axis=1) if score.ndim == 2 else (score > (0.5 if fit.is_bounded else 0)).astype(int)
+    accuracy = metrics.accuracy(y, predicted, w, units)
+    result = entries("accuracy", accuracy)
+    result |= entries("balanced_accuracy", metrics.accuracy(y, predicted, w / np.bincount(y, w)[y], units))
+    result |= entries("zero_one_loss", Estimate(1 - accuracy.value, accuracy.error))
+    if surrogate := fit.surrogate:
         bounds = -np.log2(own_probability(y, score)) if surrogate.name == "logistic" else surrogate.bound(scores, y)
-        result |= entries(f"{surrogate.name}_loss", metrics.weighted_mean(bounds, w))
+        result |= entries(f"{surrogate.name}_loss", metrics.weighted_mean(bounds, w, units))
     result["confusion"] = metrics.confusion_matrix(y, predicted, w, classes=len(events.classes))
     if events.task == "binary":
-        result |= roc_figures(metrics.roc_curve(y, score, w))
-        result |= entries("separation", metrics.separation(y, score, w))
+        result |= roc_figures(metrics.roc_curve(y, score, w, units))
+        result |= entries("separation", metrics.separation(y, score, w, units=units))
     return result
+
+
+def of_each_signal(events: Events, scored: Scored) -> Figures:
+    """Return the AUC of each of several signals against the background."""
+    if len(events.signals) < 2:
+        return {}
+    numbers, each = hypothesis_numbers(events, scored.rows), {}
+    for number, name in enumerate(events.signals, 1):
+        chosen = (numbers == 0) | (numbers == number)
+        rows = scored.rows[chosen]
+        each[name] = entries("auc", auc_estimate(events, rows, scored.scores[chosen, 0]))
+    return {"signals": each}
+
+
+def auc_estimate(events: Events, rows: Array, score: Array) -> Estimate:
+    y, w = events.y[rows], events.w[rows]
+    area, pulls = auc_and_pulls(y, score, w)
+    return Estimate(area, auc_error_from(pulls, y, w, events.units_of(rows)))
 
 
 def roc_figures(roc: Roc) -> Figures:

@@ -1,8 +1,7 @@
 """Writes an analysis's histograms as a ROOT file, and as workspaces for pyhf."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +10,16 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.run.analysis import NOMINAL
 from heplearn.run.json_file import write_json
+from heplearn.study.nuisances import nuisance_parameters
 from heplearn.study.templates import Analysis, Process, Stack
-
-_DIRECTION = re.compile(r"(.+?)_*(1?up|1?down|dn)", re.IGNORECASE)
 
 
 def write_fit_inputs(analysis: Analysis, run: Path) -> None:
     from heplearn.events.formats.root import write_histograms
 
     (folder := run / "fit").mkdir()
-    names, histograms = _file_names(analysis), dict[str, tuple[Array, Array]]()
+    names = _file_names(one.name for one in next(iter(analysis.scores.values())).processes)
+    histograms: dict[str, tuple[Array, Array]] = {}
     for region, stacks in analysis.stacks.items():
         for output in analysis.outputs:
             stack, place = stacks[output], region if len(analysis.outputs) == 1 else f"{region}/{_plain(output)}"
@@ -28,37 +27,34 @@ def write_fit_inputs(analysis: Analysis, run: Path) -> None:
             sums |= {} if stack.data is None else {f"data/{NOMINAL}": stack.data}
             histograms |= {f"{place}/{name}": (stack.edges, own) for name, own in sums.items()}
     write_histograms(folder / "histograms.root", histograms)
-    if analysis.channels:
-        each = {f"_{names[name]}": [name] for name in analysis.signals} if len(analysis.signals) > 1 else {}
-        for suffix, signals in ({"": analysis.signals} | each).items():
-            write_json(folder / f"workspace{suffix}.json", _workspace(analysis, signals, names))
+    for signal, name in _file_names(analysis.signals if analysis.channels else ()).items():
+        suffix = f"_{name}" if len(analysis.signals) > 1 else ""
+        write_json(folder / f"workspace{suffix}.json", _workspace(analysis, signal, names))
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_+-]", "_", name)[:100]
 
 
-def _file_names(analysis: Analysis) -> dict[str, str]:
+def _file_names(given: Iterable[str]) -> dict[str, str]:
     names: dict[str, str] = {}
-    for one in next(iter(analysis.scores.values())).processes:
-        name = _plain(one.name)
+    for original in given:
+        name = _plain(original)
         while name.lower() in ("data", *map(str.lower, names.values())):
             name += "_"
-        names[one.name] = name
+        names[original] = name
     return names
 
 
-def _workspace(analysis: Analysis, signals: list[str], names: dict[str, str]) -> dict[str, Any]:
+def _workspace(analysis: Analysis, signal: str, names: dict[str, str]) -> dict[str, Any]:
     channels, observations = [], []
     for region in analysis.channels:
-        stack = analysis.scores[region]
-        used = [
-            one for one in stack.processes if (one.name in signals if one.is_signal else one.sums[NOMINAL][0].any())
-        ]
+        stack = analysis.scores[region].only(analysis.signals[signal])
+        used = [one for one in stack.processes if one.is_signal or one.nominal.sum() > 0]
         samples = [
             {
                 "name": names[one.name],
-                "data": one.sums[NOMINAL][0],
+                "data": _rates(one.nominal),
                 "modifiers": list(_modifiers(one, region, analysis)),
             }
             for one in used
@@ -66,7 +62,7 @@ def _workspace(analysis: Analysis, signals: list[str], names: dict[str, str]) ->
         channels.append({"name": region, "samples": samples})
         observations.append({"name": region, "data": _observed(stack)})
     # So that the limit of a weak signal is in range.
-    reach = max(10.0, 30 / max(analysis.significance(signals).value, 1e-9))
+    reach = max(10.0, 30 / max(analysis.significance(signal).value, 1e-9))
     config = {"poi": "mu", "parameters": [{"name": "mu", "inits": [1.0], "bounds": [[0.0, reach]]}]}
     return {
         "version": "1.0.0",
@@ -74,6 +70,11 @@ def _workspace(analysis: Analysis, signals: list[str], names: dict[str, str]) ->
         "observations": observations,
         "measurements": [{"name": "search", "config": config}],
     }
+
+
+def _rates(sums: Array) -> Array:
+    """A sample of so few events that its whole yield is negative counts as empty."""
+    return sums if sums.sum() > 0 else np.zeros(len(sums))
 
 
 def _observed(stack: Stack) -> Array:
@@ -85,17 +86,17 @@ def _modifiers(process: Process, region: str, analysis: Analysis) -> Iterator[di
     def modifier(name: str, kind: str, data: Any) -> dict[str, Any]:
         return {"name": name, "type": kind, "data": data}
 
-    (nominal, squares), uncertainty = process.sums[NOMINAL], analysis.config.significance.uncertainty
+    nominal, uncertainty = _rates(process.nominal), analysis.config.significance.uncertainty
     if process.is_signal:
         yield modifier("mu", "normfactor", None)
     else:
-        yield modifier(f"staterror_{region}", "staterror", np.sqrt(squares))
+        yield modifier(f"staterror_{region}", "staterror", np.sqrt(process.variance))
         if uncertainty:
             yield modifier("background_norm", "normsys", {"hi": 1 + uncertainty, "lo": 1 / (1 + uncertainty)})
-    for name, sides in _paired(list(analysis.config.variations)).items():
+    for name, sides in nuisance_parameters(list(analysis.config.variations)).items():
         if not any(side in process.sums for side in sides):
             continue
-        up, down = (process.sums.get(side, process.sums[NOMINAL])[0] for side in (sides[0], sides[-1]))
+        up, down = (_rates(process.sums.get(side, process.sums[NOMINAL])[0]) for side in (sides[0], sides[-1]))
         is_positive = min(nominal.sum(), up.sum(), down.sum()) > 0
         high, low = (own.sum() / nominal.sum() if is_positive else 1.0 for own in (up, down))
         up, down = up / high, down / low
@@ -105,22 +106,3 @@ def _modifiers(process: Process, region: str, analysis: Analysis) -> Iterator[di
             yield modifier(name, "normsys", {"hi": high, "lo": low})
         if not np.allclose([up, down], nominal, rtol=1e-9, atol=0):
             yield modifier(name, "histosys", {"hi_data": up, "lo_data": down})
-
-
-def _paired(names: list[str]) -> dict[str, list[str]]:
-    """Return each nuisance parameter's variations: up and down, or a single one.
-
-    >>> _paired(["jesDown", "jesUp", "pileup", "pileup_down", "sf_up", "sf_dn"])
-    {'jes': ['jesUp', 'jesDown'], 'pileup': ['pileup'], 'pileup_down': ['pileup_down'], 'sf': ['sf_up', 'sf_dn']}
-    """
-    found: dict[str, dict[bool, str]] = defaultdict(dict)
-    for name in names:
-        if match := _DIRECTION.fullmatch(name):
-            found[match[1]][match[2].lower().endswith("up")] = name
-    stems = {
-        name: stem for stem, sides in found.items() if len(sides) == 2 and stem not in names for name in sides.values()
-    }
-    return {
-        stems.get(name, name): [found[stems[name]][up] for up in (True, False)] if name in stems else [name]
-        for name in names
-    }

@@ -10,13 +10,14 @@ from heplearn.arrays import Array, some_rows
 from heplearn.errors import listing
 from heplearn.events.splits import Fold
 from heplearn.metrics import Estimate, effective_size
-from heplearn.metrics.weighted import quadrature
+from heplearn.models.outliers import outlying
 from heplearn.models.weights import Cancellation
 from heplearn.parallel import run_jobs
 from heplearn.study.events import Events
-from heplearn.study.figures import pooled, shortfall
+from heplearn.study.figures import pooled
 from heplearn.study.fitting import Fit, Scored
 from heplearn.study.log import Log
+from heplearn.study.shortfall import Shortfall, shortfall, special_criterion
 
 _MOST_CORRELATION_VALUES = 4_000_000
 _FEWEST_TEST_EVENTS = 20
@@ -55,10 +56,26 @@ def warn_of_few_events(events: Events, folds: list[Fold], log: Log) -> None:
         "the sample": test
     }
     name, size = min(
-        ((name, effective_size(events.w[rows])) for name, rows in groups.items()), key=lambda pair: pair[1]
+        ((name, effective_size(events.w[rows], events.units_of(rows))) for name, rows in groups.items()),
+        key=lambda pair: pair[1],
     )
     if size < _FEWEST_TEST_EVENTS:
         log.warn(f"The test events of {name} count as only {size:.1f} unweighted ones, so even the errors are rough.")
+
+
+def warn_of_heavy_events(events: Events, log: Log) -> None:
+    """Name each event whose weight dwarfs all others of its class, whichever part it is in."""
+    whole = events.whole or events
+    rows = np.flatnonzero(outlying(whole.w, whole.y if whole.classes else None, whole.sample, whole.units))
+    places = {(int(whole.file[row]), int(whole.entry[row])): row for row in rows[np.argsort(-np.abs(whole.w[rows]))]}
+    for (file, entry), row in places.items():
+        peers = whole.y == whole.y[row] if whole.classes else slice(None)
+        of = f"class {whole.classes[whole.y[row]]!r}" if whole.classes else "all events"
+        log.warn(
+            f"{whole.files[file].name}: entry {entry} has the weight {whole.w[row]:.4g}, which is "
+            f"{abs(whole.w[row]) / np.abs(whole.w[peers]).sum():.0%} of that of {of}. Training counts it as an "
+            "ordinary event, but yields and figures keep its weight. If that weight is a fault, cut the event."
+        )
 
 
 def present_values(events: Events, rows: Array, column: int, missing: list[float]) -> Array:
@@ -116,19 +133,19 @@ def permutation_importance(events: Events, fits: list[Fit], seed: int) -> dict[s
         each = max(most // count, 10)
         chosen.append(np.concatenate([some_rows(fit.test.rows[own == k], each) for k in range(count)]))
 
-    def score(column: int | None) -> tuple[float, Array]:
+    def score(column: int | None) -> Shortfall:
         rng, parts = np.random.default_rng([seed, 0 if column is None else column]), []
         for fit, rows in zip(fits, chosen, strict=True):
             x = events.x[rows]
             if column is not None:
                 x[:, column] = rng.permutation(x[:, column])
             parts.append(Scored(rows, fit.scorer(x, None)))
-        return shortfall(events, pooled(parts))
+        return shortfall(events, pooled(parts), special_criterion(fits[0]))
 
-    (base, base_pulls), *shuffled = run_jobs([partial(score, i) for i in [None, *range(len(events.features))]])
+    base, *shuffled = run_jobs([partial(score, i) for i in [None, *range(len(events.features))]])
     return {
-        feature.name: Estimate(value - base, quadrature(pulls - base_pulls))
-        for feature, (value, pulls) in zip(events.features, shuffled, strict=True)
+        feature.name: Estimate(found.value - base.value, found.error_of_difference(base))
+        for feature, found in zip(events.features, shuffled, strict=True)
     }
 
 

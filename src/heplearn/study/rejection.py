@@ -1,6 +1,7 @@
 """How well each other class is rejected at a fixed efficiency, overall and in bins of each spectator."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -9,12 +10,12 @@ import numpy as np
 from heplearn import metrics
 from heplearn.arrays import Array
 from heplearn.errors import InputError, suggest
-from heplearn.events.inputs import is_missing
 from heplearn.metrics import Estimate
 from heplearn.run.analysis import Rejection
 from heplearn.run.config import Config
 from heplearn.study.events import Events
 from heplearn.study.fitting import Scored
+from heplearn.study.signals import figure_weights
 
 _MOST_CLASSES, _MOST_BINS, _EVENTS_A_BIN = 6, 8, 100
 
@@ -54,17 +55,17 @@ def rejections(events: Events, test: Scored, config: Config) -> list[Rejections]
     for k in rejected_classes(events, config):
         assert events.kinds is not None
         names, kinds = events.kinds[0], events.kinds[1][test.rows]
-        is_kept, w = events.y[test.rows] == k, events.w[test.rows]
+        is_kept, w = events.y[test.rows] == k, figure_weights(events, test.rows)
         score = test.scores[:, k if events.task == "multiclass" else 0]
         spectators = {
-            name: np.where(is_missing(own[test.rows], config.missing), np.nan, own[test.rows])
+            name: np.where(
+                events.spectator_features[name].is_gap(own[test.rows], config.missing), np.nan, own[test.rows]
+            )
             for name, own in events.spectators.items()
             if own.dtype != object
         }
 
-        def among(rows: Array, is_kept: Array = is_kept, score: Array = score, w: Array = w) -> Estimate:
-            return metrics.background_rejection(is_kept[rows], score[rows], w[rows], signal=efficiency)
-
+        among = partial(_rejection, is_kept, score, w, events.units_of(test.rows), efficiency)
         for kind in sorted(np.unique(kinds[~is_kept]), key=lambda kind: names[kind]):
             pair, binned = is_kept | (kinds == kind), {}
             for name, values in spectators.items():
@@ -76,6 +77,11 @@ def rejections(events: Events, test: Scored, config: Config) -> list[Rejections]
                     binned[name] = edges, list(map(among, inside))
             found.append(Rejections(events.classes[k], names[kind], efficiency, among(pair), binned))
     return found
+
+
+def _rejection(is_kept: Array, score: Array, w: Array, units: Array | None, efficiency: float, rows: Array) -> Estimate:
+    units = None if units is None else units[rows]
+    return metrics.background_rejection(is_kept[rows], score[rows], w[rows], signal=efficiency, units=units)
 
 
 def _edges(values: Array) -> Array:

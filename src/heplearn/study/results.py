@@ -20,6 +20,7 @@ from heplearn.study.diagnosis import Diagnosis
 from heplearn.study.events import Events
 from heplearn.study.figures import Figures, entries, pooled
 from heplearn.study.fitting import Fit, Scored
+from heplearn.study.fold_index import fold_index_of
 from heplearn.study.inputs import Gaps
 from heplearn.study.log import Log
 from heplearn.study.overtraining import Overtraining
@@ -77,7 +78,8 @@ class Totals:
 
 @dataclass(frozen=True)
 class Results:
-    """`best` is chosen on all validation events. `fold_choices` are those of each fold on its own
+    """`best` is chosen on all validation events, and `best_stored` among the models that a run can store.
+    `fold_choices` are those of each fold on its own
     validation events, and `chosen_figures` are the test figures that follow from them. With two features,
     `grid` has their axes and each model's scores over them.
     """
@@ -88,6 +90,7 @@ class Results:
     place: Array
     models: dict[str, ModelResult]
     best: str
+    best_stored: str
     fold_choices: list[str]
     chosen_figures: Figures
     importance: dict[str, Estimate]
@@ -178,7 +181,7 @@ class Results:
             self.events,
             self.events.whole or self.events,
             self.folds[0],
-            self.models[self.best].fits[0],
+            self.models[self.best_stored].fits[0],
         )
         rows, arrays = some_rows(np.flatnonzero(whole.w), _EXAMPLES), dict[str, Array]()
         if not events.whole:
@@ -205,7 +208,13 @@ class Results:
 
     @cached_property
     def _trained(self) -> Trained:
-        return replace(self.scoring(), arrays=self._arrays(), facts=self.analysis.facts if self.analysis else {})
+        return replace(
+            self.scoring(), arrays=self._fold_index | self._arrays(), facts=self.analysis.facts if self.analysis else {}
+        )
+
+    @cached_property
+    def _fold_index(self) -> dict[str, Array]:
+        return fold_index_of(self.events, self.config)
 
     def scoring(self) -> Trained:
         """Return the models, without the events that a run keeps."""
@@ -220,9 +229,9 @@ class Results:
             config.cut,
             config.event_id,
             config.split.folds,
-            self.best,
+            self.best_stored,
             models,
-            {},
+            self._fold_index,
             len(whole.features),
             config.spectators,
             {sample.name: config.weight_of(sample) or "1" for sample in config.simulated},
@@ -270,7 +279,7 @@ def _model_metrics(model: ModelResult) -> dict[str, Any]:
     overtraining = asdict(model.overtraining)
     overtraining["ks"] = {name: [test._asdict() for test in tests] for name, tests in model.overtraining.ks.items()}
     points = {
-        name: {"recommended_cut": point.recommended_cut, "fold_cuts": point.fold_cuts}
+        name: {"recommended_cut": point.cut}
         | entries("signal", point.signal)
         | entries("background", point.background)
         | entries("significance", point.significance)

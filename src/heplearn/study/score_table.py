@@ -21,6 +21,7 @@ def _named(codes: Array, names: Any) -> Any:
 
 def score_columns(events: Events, config: Config, place: Array, scores: dict[str, Array]) -> dict[str, Any]:
     columns = event_columns(events) | ({"fold": place} if config.split.folds else {"part": _named(place, PART_NAMES)})
+    columns |= {} if events.in_signal_region is None else {"in_signal_region": events.in_signal_region}
     columns |= events.spectators
     for name, own in scores.items():
         columns.update(zip(events.outputs(name), own.T, strict=True))

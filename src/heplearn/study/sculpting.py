@@ -6,8 +6,7 @@ import numpy as np
 
 from heplearn import metrics
 from heplearn.arrays import Array
-from heplearn.events.inputs import is_missing
-from heplearn.metrics.weighted import histogram
+from heplearn.metrics.weighted import design_effect, histogram
 from heplearn.study.events import Events
 from heplearn.study.fitting import Scored
 
@@ -35,20 +34,34 @@ def spectator_events(
 ) -> tuple[Array, Array, Array]:
     """Return the spectator, the score and the weight of one class's test events that have a value."""
     values = events.spectators[name][test.rows].astype(float)
-    chosen = (events.y[test.rows] == label) & ~is_missing(values, missing)
+    chosen = (events.y[test.rows] == label) & ~events.spectator_features[name].is_gap(values, missing)
     return values[chosen], test.scores[chosen, 0], events.w[test.rows][chosen]
 
 
 def measure(events: Events, test: Scored, missing: list[float]) -> dict[str, Sculpting]:
-    found = {}
-    for name in (name for name, values in events.spectators.items() if values.dtype != object):
+    found, background = {}, test.rows[events.y[test.rows] == 0]
+    numeric = [name for name, values in events.spectators.items() if values.dtype != object]
+    effect = design_effect(events.w[background], events.units_of(background)) if numeric else 1.0
+    for name in numeric:
         values, scores, w = spectator_events(events, test, name, 0, missing)
-        if w.sum() > 0 and np.ptp(values) > 0:
-            found[name] = _sculpting(values, scores, w, spectator_events(events, test, name, 1, missing)[0])
+        if w.sum() > 0 and np.ptp(values) > 0 and not _subtracts_by(values, w):
+            found[name] = _sculpting(values, scores, w, spectator_events(events, test, name, 1, missing)[0], effect)
     return found
 
 
-def _sculpting(values: Array, scores: Array, w: Array, signal_values: Array) -> Sculpting:
+def _subtracts_by(values: Array, w: Array) -> bool:
+    """Whether the weights are clearly negative in a range of this spectator, as sWeights are in the fitted mass.
+
+    They then give the background no shape in it that a cut could change.
+    """
+    if w.min() >= 0:
+        return False
+    sums, squares = histogram(values, w, np.quantile(values, np.linspace(0, 1, _BINS + 1)))
+    return bool((sums < -3 * np.sqrt(squares)).any())
+
+
+def _sculpting(values: Array, scores: Array, w: Array, signal_values: Array, effect: float) -> Sculpting:
+    """`effect` is the factor on variances for rows that share events."""
     # Bins hold equal background, but are finer around the signal, where a fake peak would matter.
     signal_weights = np.full(len(signal_values), 0.3 * w.sum() / max(len(signal_values), 1))
     mixed = np.append(values, signal_values.clip(values.min(), values.max())), np.append(w, signal_weights)
@@ -60,9 +73,9 @@ def _sculpting(values: Array, scores: Array, w: Array, signal_values: Array) -> 
     for cut, efficiency in zip(cuts, EFFICIENCIES, strict=True):
         after, squares = histogram(values[scores >= cut], w[scores >= cut], edges)
         distances.append(metrics.jensen_shannon(before, after))
-        size = efficiency * metrics.effective_size(w)
+        size = efficiency * metrics.effective_size(w) / effect
         noises.append(float(np.sqrt((np.sum(before > 0) - 1) * (1 - efficiency) / (8 * np.log(2) * size))))
-        peaks.append(_peak(before, before_squares, after, squares))
+        peaks.append(_peak(before, effect * before_squares, after, effect * squares))
     strength, low, high = max(peaks)
     return Sculpting(cuts, distances, noises, (edges[low], edges[high]) if strength > _PEAK_ERRORS else None)
 
