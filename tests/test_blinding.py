@@ -19,6 +19,7 @@ REWEIGHT = "reweight --source background.parquet --reference data.parquet --sour
 LINES = [
     "train study.yaml -o run",
     f"check run {DATA} -o check",
+    "train sideband.yaml -o sideband",
     "export run -o model.onnx",
     f"{REWEIGHT} --reference-weight w --blind 'm > 60' -o reweighted",
     f"{REWEIGHT} --reference-weight w --blind-as plain -o reweighted_as",
@@ -105,6 +106,9 @@ def write_studies(data):
     }
     for name, change in changes.items():
         Path(f"{name}.yaml").write_text(json.dumps(study | {"samples": [*simulation, sample | change]}))
+    sideband = sample | {"name": "sideband", "role": None, "label": "background", "cut": "m < 30"}
+    samples = [simulation[0], sideband, sample]
+    Path("sideband.yaml").write_text(json.dumps(study | {"samples": samples, "event_id": None, "split": {}}))
     return study | {"samples": simulation, "features": ["x"]}
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 RECEIPT = ".heplearn.json"
 HIDDEN = ".heplearn-"  # how the names of folders of unfinished output begin
+UNFINISHED = ".unfinished"
 # In JSON, and in the last column of a report's table of models.
 _TIMES = re.compile(rb'"(?:seconds|created)": [^,\n]*|<td>\d+\.\d</td></tr>')
 
@@ -42,7 +43,7 @@ def files_in(folder: Path) -> Iterator[str]:
         if path.is_symlink() or not path.is_dir():
             if path.name != RECEIPT:
                 yield path.name
-        elif not path.name.startswith(HIDDEN):
+        elif not (path.name.startswith(HIDDEN) or path.name.endswith(UNFINISHED)):
             yield from (f"{path.name}/{name}" for name in files_in(path))
 
 

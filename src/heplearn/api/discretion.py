@@ -16,12 +16,12 @@ _TELLING = re.compile(rf"('[^']*'|`[^`]*`)|({_LEAD}){_NUMBER}(?![\w*])", re.IGNO
 
 
 @contextmanager
-def discreet(blind_events: Sequence[Any], folder: Path = Path()) -> Iterator[None]:
-    """Take the numbers out of any InputError that names one of these files, globs or tables."""
+def discreet(blind_events: Sequence[Any], samples: Sequence[str] = (), folder: Path = Path()) -> Iterator[None]:
+    """Take the numbers out of any InputError that names one of these files, globs or tables, or of these samples."""
     try:
         yield
     except InputError as error:
-        names: list[str] = []
+        names = [f"sample {name!r}" for name in samples]
         for events in blind_events:
             with suppress(InputError):
                 names += names_of(events, folder)

@@ -211,7 +211,9 @@ class Run:
         given = [events, *([] if hits is None else [hits]), *({} if friends is None else as_friends(friends)).values()]
         with self._command(), discreet(given if blinding_of(self._trained) and not unblind else []):
             sources = self._open(events, tree, hits, friends)
-            work = partial(conduct_check, self._trained, sources, against, cut, weight, unblind)
+            if self._folder:  # format 1 has what `check` needs of its samples only in its other files
+                self._folder.hold_still()
+            work = partial(conduct_check, self._trained, sources, against, cut, weight, unblind, folder=self.path)
             return Output(out, REPORT, overwrite, verbose).reported(work, check_page.page)[1]
 
     def _open(self, events: Any, tree: str | None, hits: Any, friends: Any) -> list[Source]:

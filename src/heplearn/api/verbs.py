@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,8 @@ def train(
         protect([Path(config)])
         output.kept = [CONFIG] if out is not None and _is_config_of(Path(out), Path(config)) else []
     blind = [sample for sample in settings.samples if sample.is_data and not settings.unblind]
-    with cluster(scheduler, workers), discreet([_all_files(sample) for sample in blind], base):
+    blind_names = [sample.name for sample in blind]
+    with cluster(scheduler, workers), discreet(list(map(_all_files, blind)), blind_names, base):
         if settings.task == "generation":
             from heplearn.report import generation_page
             from heplearn.study.generation import conduct_generation
@@ -80,7 +82,7 @@ def train(
 
         with nullcontext() if out is None else workplace_beside(Path(out), resume, leads) as workplace:
             work, journal = partial(conduct, settings, base, workplace=workplace), workplace and workplace.journal
-            return _run(work, study_page.page, output, [sample.name for sample in blind], journal)
+            return _run(work, study_page.page, output, blind_names, journal)
 
 
 def _is_config_of(run: Path, config: Path) -> bool:
@@ -88,7 +90,7 @@ def _is_config_of(run: Path, config: Path) -> bool:
 
 
 def _all_files(sample: Any) -> list[Any]:
-    return [*sample.files, *(sample.friends or {}).values(), *(sample.hits.files if sample.hits else ())]
+    return list(chain(sample.files, *(sample.friends or {}).values(), sample.hits.files if sample.hits else ()))
 
 
 def _leads(uses_cluster: Any) -> bool:
@@ -133,7 +135,7 @@ def reweight(
     settings, base = load_config({"samples": samples, "signal": "reference", **keys})
     work = partial(conduct_reweighting, settings, base, _blindfold(blind, blind_as))
     blind_sides = list(sides) if blind or blind_as else []
-    with discreet([sides[side][0] for side in blind_sides]):
+    with discreet([sides[side][0] for side in blind_sides], blind_sides):
         return _run(work, reweighting_page.page, Output(out, RUN, overwrite, verbose), blind_sides)
 
 
@@ -192,16 +194,22 @@ def _run(
     blind_samples: Collection[str] = (),
     journal: Any = None,
 ) -> Run:
+    from heplearn.study.concealing import conceal_counts
     from heplearn.study.record import write_run
 
+    def discreet_work(log: Any) -> Any:
+        results = work(log)
+        conceal_counts(results.config, results.events, blind_samples)
+        return results
+
     def write(results: Any, folder: Path) -> None:
-        write_run(results, folder, blind_samples)
+        write_run(results, folder)
         if journal:
             journal.copy_to(folder)
         if output.kept and output.out is not None:
             _spare_config(Path(output.out), folder)
 
-    results, metrics = output.reported(work, page_of, write)
+    results, metrics = output.reported(discreet_work, page_of, write)
     # The scores of more events than fit in memory have moved from their cache into the run.
     score_table = None if output.run_folder and getattr(results, "totals", None) else results.score_table
     return Run(results.trained(), metrics, output.run_folder, score_table, partial(page_of, results))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from heplearn.errors import InputError
-from heplearn.reads import protect, stamp
+from heplearn.reads import protect, stamp, watch_file
 from heplearn.receipts import digest, file_digest, files_in
 from heplearn.run.json_file import MOST_JSON_BYTES, read_json, read_within, write_json
 
@@ -41,11 +41,12 @@ class RunFolder:
 
     path: Path
     marks: dict[str, Any]
+    has_digests: bool = True
 
     @classmethod
     def of(cls, run: Path, manifest: dict[str, Any]) -> "RunFolder":
         if manifest["format"] == 1:
-            return cls(run.absolute(), {name: stamp(run / name) for name in _tied_files(run)})
+            return cls(run.absolute(), {name: stamp(run / name) for name in (*_tied_files(run), CONFIG)}, False)
         return cls(run.absolute(), dict(manifest["files"]))
 
     def has(self, name: str) -> bool:
@@ -59,13 +60,21 @@ class RunFolder:
             )
         with damaged(self.path):
             content = read_within(path, _LIMITS[path.suffix]) if path.suffix in _LIMITS else path.read_bytes()
-        mark = self.marks[name]
-        if mark != (digest(name, content) if isinstance(mark, str) else stamp(path)):
+        self._require(name, digest(name, content) if self.has_digests else stamp(path))
+        return content
+
+    def _require(self, name: str, mark: Any) -> None:
+        if mark != self.marks[name]:
             raise InputError(
                 f"{self.path}: {name} is not the file that this run wrote: it is damaged, was edited, or is of another "
                 "run. If the run was replaced, load it again; if not, copy it again, whole."
             )
-        return content
+
+    def hold_still(self) -> None:
+        """Require a run of format 1 to be as it was opened, until the present command ends."""
+        for name in () if self.has_digests else self.marks:
+            watch_file(self.path / name)
+            self._require(name, stamp(self.path / name))
 
     def read_json(self, name: str) -> Any:
         with damaged(self.path):

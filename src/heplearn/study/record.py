@@ -1,8 +1,7 @@
 """Writes what a run holds, other than its report."""
 
 import shutil
-from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -36,18 +35,13 @@ def config_text(config: Config) -> str:
     )
 
 
-def write_run(results: Any, folder: Path, blind_samples: Collection[str] = ()) -> None:
-    """The size of a file of `blind_samples`, or of a friend of theirs, could tell how many events are hidden."""
+def write_run(results: Any, folder: Path) -> None:
     save_trained(results.trained(), folder)
     (folder / CONFIG).write_text(config_text(results.config), encoding="utf-8")
     if totals := getattr(results, "totals", None):
         shutil.move(totals.scratch.path / SCORES, folder)
     elif results.score_table:
         write_scores(folder / SCORES, [results.score_table()])
-    files = [
-        replace(file, bytes=None, entries=None) if file.sample in blind_samples else file
-        for file in results.events.files
-    ]
-    write_provenance(folder, list(map(asdict, files)))
+    write_provenance(folder, [asdict(file) for file in results.events.files])
     if analysis := getattr(results, "analysis", None):
         write_fit_inputs(analysis, folder)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from heplearn.checkpoints import Checkpoint
 from heplearn.events.disk import CACHE
-from heplearn.receipts import HIDDEN
+from heplearn.receipts import HIDDEN, UNFINISHED
 from heplearn.scratch import ScratchFolder, clear_abandoned
 from heplearn.study.journal import Journal
 
@@ -25,7 +25,7 @@ class Workplace:
 def workplace_beside(out: Path, resume: bool, leads: bool) -> Iterator[Workplace]:
     """Checkpoints and trials outlast a study that stops. Once it is done, the process that `leads` removes them."""
     out = out.resolve()
-    unfinished = Path(f"{out}.unfinished")
+    unfinished = Path(f"{out}{UNFINISHED}")
     checkpoint, journal = Checkpoint(unfinished / "checkpoints", resume), Journal(unfinished / "tuning", out / "tuning")
     try:
         with closing(ScratchFolder(unfinished, CACHE, out.name if leads else None)) as caches:
