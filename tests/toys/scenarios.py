@@ -44,3 +44,4 @@ def shared(rng, n, features=1):
 
 
 SCENARIOS = {draw.__name__: draw for draw in (unit, heavy, negative, few, shared)}
+MEAN_WEIGHTS = {heavy: 0.98 + 0.02 * 100, negative: 0.5}

@@ -95,6 +95,8 @@ def response_profile(
         ends = np.clip([levels + 2 * shift, levels - 2 * shift], 0, 1)
         (median, lower, upper), above, below = weighted_quantile(values, [levels, *ends], w)
         errors = (above - below) / (ends[0] - ends[1]) * shift
+        correlation = levels[1] / levels[2]  # of the two outer quantiles
+        width_error = np.sqrt(errors[1] ** 2 + errors[2] ** 2 - 2 * correlation * errors[1] * errors[2]) / 2
         centre = weighted_quantile(truth[inside], 0.5, w)
-        rows.append((centre, median, errors[0], (upper - lower) / 2, math.hypot(*errors[1:]) / 2))
+        rows.append((centre, median, errors[0], (upper - lower) / 2, width_error))
     return Profile(is_ratio, edges, *np.array(rows).T)

@@ -25,7 +25,7 @@ from heplearn.study.inputs import Gaps
 from heplearn.study.log import Log
 from heplearn.study.overtraining import Overtraining
 from heplearn.study.pictures import Pictures
-from heplearn.study.reference import reference_arrays
+from heplearn.study.reference import reference_arrays, sample_facts
 from heplearn.study.rejection import Rejections
 from heplearn.study.score_table import score_columns
 from heplearn.study.sculpting import Sculpting
@@ -209,7 +209,9 @@ class Results:
     @cached_property
     def _trained(self) -> Trained:
         return replace(
-            self.scoring(), arrays=self._fold_index | self._arrays(), facts=self.analysis.facts if self.analysis else {}
+            self.scoring(),
+            arrays=self._fold_index | self._arrays(),
+            facts=sample_facts(self.config, self.events) | (self.analysis.facts if self.analysis else {}),
         )
 
     @cached_property
