@@ -15,7 +15,6 @@ from heplearn.events.positions import routes_by_features
 from heplearn.events.reordering import Reordering
 from heplearn.events.select import event_ids
 from heplearn.events.source import Chunk, Source
-from heplearn.run.other_trees import other_tree as other_tree
 from heplearn.run.trained import StoredModel, Trained
 
 

@@ -28,7 +28,7 @@ def by_element(events: Events, folds: list[Fold], place: Array, config: Config) 
     owner, (classes, y) = graphs.owners(config.level), events.elements
     rows = replace(
         events,
-        features=[Feature(name, name) for name in names],
+        features=[Feature(name, name, is_computed=True) for name in names],
         x=element_table(Data(events.x, graphs), config.level),
         classes=classes,
         targets=list(config.target or ()),
