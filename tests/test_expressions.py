@@ -196,3 +196,47 @@ def test_an_integer_never_loses_its_last_digits_in_silence(tmp_path):
 def test_a_chain_of_comparisons_must_be_a_range(text):
     with pytest.raises(hl.InputError, match="ROOT and Python disagree"):
         value(text)
+
+
+JETS = ak.Array(
+    {
+        "Jet_pt": [[50.0, 100.0, 20.0], [40.0, 35.0], [], [60.0]],
+        "Jet_eta": [[1.0, 3.0, 0.0], [0.5, 0.1], [], [4.0]],
+        "Jet_isGood": [[1, 0, 0], [1, 1], [], [0]],
+        "Jet_b": [[1, 0, 0], [1, 1], [], [1]],
+        "Jet_q": [[1, 0, 0], [1, 1], [], [0]],
+        "Jet_bits": [[6, 0, 2], [2, 0], [], [4]],
+        "Jet_rank": [[1, 0, 2], [0, 1], [], [0]],
+        "Muon_jetIdx": [[1, 0, 0], [1, 1], [], [0]],
+        "goodJets": [[0], [0, 1], [], []],
+    }
+)
+
+
+@pytest.mark.parametrize("chunk_size", [1, 2, None])
+@pytest.mark.parametrize(
+    ("key", "sums"),
+    [
+        ("(Jet_pt > 30) * (abs(Jet_eta) < 2.4)", [50, 75, 0, 0]),
+        ("(Jet_pt > 70) + (abs(Jet_eta) > 0.7)", [150, 0, 0, 60]),
+        ("1 - (Jet_pt > 45)", [20, 75, 0, 0]),
+        ("Jet_pt > 45 ? 1 : 0", [150, 0, 0, 60]),
+        ("Jet_bits & 2", [70, 40, 0, 0]),
+        ("Jet_isGood", [50, 75, 0, 0]),
+        ("Jet_isGood * (Jet_pt > 38)", [50, 40, 0, 0]),
+        ("Jet_b", [50, 75, 0, 60]),
+        ("Muon_jetIdx", [200, 70, 0, 60]),
+        ("Jet_rank", [170, 75, 0, 60]),
+        ("goodJets", [50, 75, 0, 0]),
+    ],
+)
+def test_numbers_in_brackets_are_a_mask_or_positions_in_every_chunk(key, sums, chunk_size):
+    assert hl.read(JETS, {"sum": f"Sum$(Jet_pt[{key}])"}, chunk_size=chunk_size)["sum"].tolist() == sums
+
+
+@pytest.mark.parametrize("column", ["Jet_q", "Jet_bits"])
+def test_numbers_that_could_be_either_are_asked_about(column):
+    with pytest.raises(hl.InputError, match="a mask or positions"):
+        hl.read(JETS, [f"Jet_pt[{column}]"])
+    both = hl.read(JETS, ["Sum$(Jet_pt[Jet_q != 0])", "Sum$(Take(Jet_pt, Jet_q))"])
+    assert both.iloc[0].tolist() == [50, 200]

@@ -1,6 +1,7 @@
 import gzip
 import pickle
 import warnings
+from functools import partial
 
 import awkward as ak
 import h5py
@@ -234,3 +235,51 @@ def test_sample_root_files_hold_what_they_should(data):
     assert len(hl.read(f"{folder}/uproot-issue31.root:T;1")) == 5
     with pytest.raises(hl.InputError, match="several trees"):
         hl.read(folder / "uproot-nesteddirs.root")
+
+
+def test_an_empty_pandas_frame_has_no_events(tmp_path):
+    pandas_file(tmp_path / "empty.h5", FRAME[:0], "fixed")
+    pandas_file(tmp_path / "full.h5", FRAME, "fixed")
+    assert hl.read(tmp_path / "empty.h5").shape == (0, 4)
+    assert len(hl.read(str(tmp_path / "*.h5"), cut="kind == 'e' || pt > 0")) == len(FRAME)
+
+
+GAPS = pd.DataFrame({"x": [1.0, 2, 3], "kind": ["a", None, "b"]})
+GAP_WRITERS = {
+    "fixed.h5": lambda path: pandas_file(path, GAPS, "fixed"),
+    "nullable.h5": lambda path: pandas_file(path, GAPS.astype({"kind": "string"}), "fixed"),
+    "table.h5": lambda path: pandas_file(path, GAPS, "table"),
+    "own_word.h5": lambda path: GAPS.to_hdf(path, key="frame", format="table", nan_rep="??"),
+    "categories.h5": lambda path: pandas_file(path, GAPS.astype({"kind": "category"}), "table"),
+    "a.parquet": GAPS.to_parquet,
+    "a.npz": lambda path: np.savez(path, x=GAPS.x, kind=np.array(["a", None, "b"], str)),
+    **{f"{word}.csv": partial(GAPS.to_csv, index=False, na_rep=word) for word in ("NA", "nan", "NULL", "None")},
+}
+
+
+@pytest.mark.parametrize("name", GAP_WRITERS)
+def test_missing_text_is_missing_in_every_format(name, tmp_path):
+    GAP_WRITERS[name](tmp_path / name)
+    assert hl.read(tmp_path / name).kind.tolist() == ["a", "", "b"]
+    with pytest.raises(hl.InputError, match=r"entry 1 .*needs a label"):
+        hl.train({"samples": [tmp_path / name], "label": "kind", "signal": "a"}, verbose=False)
+
+
+def test_a_label_that_was_a_gap_before_it_became_text_is_missing():
+    with pytest.raises(hl.InputError, match=r"entry 1 .*needs a label"):
+        hl.train({"samples": [GAPS.assign(kind=["a", "nan", "b"])], "label": "kind", "signal": "a"}, verbose=False)
+
+
+def test_numbers_stored_as_objects_and_columns_of_gaps_are_numbers(tmp_path):
+    frame = pd.DataFrame({"some": [1.5, None, 2], "none": [None] * 3}, dtype=object)
+    pandas_file(tmp_path / "a.h5", frame, "fixed")
+    frame.to_parquet(tmp_path / "a.parquet")
+    for name in ("a.h5", "a.parquet"):
+        assert_array_equal(hl.read(tmp_path / name, ["2 * some", "none"]), frame.astype(float) * 2)
+        assert hl.read(tmp_path / name, cut="none == 'mu'").empty
+
+
+def test_a_long_list_in_a_cell_reads_back(tmp_path):
+    lists = ak.unflatten(np.arange(60_000) / 4, [50_000, 0, 10_000])
+    write_table(tmp_path / "a.csv", [{"lists": lists}])
+    assert hl.read(tmp_path / "a.csv").lists.tolist() == lists.tolist()

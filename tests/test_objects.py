@@ -89,3 +89,50 @@ def test_a_flavour_tagger_on_nanoaod(data, tmp_path, monkeypatch):
     assert run.metrics["models"][run.best]["test"]["auc"] > 0.6
     events = config["samples"][0]["files"]
     assert ak.num(run.predict(events).score).tolist() == hl.read(events, "nJet").nJet.tolist()
+
+
+def with_tracks(n=400):
+    events, rng = jets(n), np.random.default_rng(1)
+    tracks = rng.poisson(2, len(ak.flatten(events.Jet_pt)))
+    for name in ("Jet_trk_ip", "trk_pt"):
+        events[name] = ak.unflatten(ak.unflatten(rng.normal(size=tracks.sum()), tracks), ak.num(events.Jet_pt))
+    events["Muon_hits"] = ak.unflatten(ak.unflatten(rng.normal(size=2 * n), 2), np.ones(n, int))
+    return events
+
+
+def test_lists_of_lists_are_reduced_and_indexed_for_each_jet():
+    events = with_tracks()
+    ip, pt = events.Jet_trk_ip, events.trk_pt
+    expected = {
+        "max(Jet_trk_ip)": ak.max(ip, axis=2),
+        "Length$(trk_pt)": ak.num(pt, axis=2),
+        "Jet_trk_ip[0]": ak.firsts(ip, axis=2),
+        "Jet_trk_ip[:, 0]": ak.firsts(ip, axis=2),
+        "Sum$(Jet_trk_ip[:2])": ak.sum(ip[:, :, :2], axis=2),
+        "Jet_trk_ip[trk_pt > 0][0]": ak.firsts(ip[pt > 0], axis=2),
+        "Sum$(Jet_trk_ip[(trk_pt > 0) * (trk_pt < 1)] / Jet_pt)": ak.sum(ip[(pt > 0) & (pt < 1)], axis=2)
+        / events.Jet_pt,
+        "Jet_trk_ip[argmax(trk_pt)]": ak.firsts(ip[ak.argsort(pt, axis=2, ascending=False)], axis=2),
+        "MaxIf$(Jet_trk_ip, trk_pt > 0)": ak.fill_none(ak.max(ip[pt > 0], axis=2), 0),
+        "Sum$(Sum$(Jet_trk_ip))": 0 * events.Jet_pt + ak.sum(ak.sum(ip, axis=2), axis=1),
+        "Sum$(Muon_hits) + 0 * Jet_pt": 0 * events.Jet_pt + ak.sum(events.Muon_hits[:, 0], axis=1),
+    }
+    spectators = {f"s{i}": text for i, text in enumerate(expected)}
+    run = tagger(events, cut=None, signal=5, features=["Jet_sv", "max(Jet_trk_ip)"], spectators=spectators)
+    for name, text in spectators.items():
+        assert_allclose(run.scores[name], ak.flatten(ak.fill_none(expected[text], np.nan)), err_msg=text)
+    scored = run.predict(events, keep="max(Jet_trk_ip)", chunk_size=7)
+    assert_allclose(ak.flatten(scored.score), run.scores.linear, rtol=1e-6)
+    assert_allclose(ak.flatten(scored["max(Jet_trk_ip)"]), run.scores.s0)
+
+
+def test_a_particles_lists_of_lists_are_reduced_for_each_particle():
+    from heplearn.events.formats import open_sources
+    from heplearn.events.objects import GraphReader
+    from heplearn.events.select import chunks_for
+
+    events, features = with_tracks(), {"pt": "Jet_pt", "ip": "Sum$(Jet_trk_ip)"}
+    (source,) = open_sources(events)
+    reader = GraphReader({"features": features, "coordinates": []}, source)
+    nodes = reader.read(next(chunks_for(source, reader.expressions))).nodes
+    assert_allclose(nodes[:, 1], ak.flatten(ak.sum(events.Jet_trk_ip, axis=2)), rtol=1e-6)

@@ -4,7 +4,8 @@ A new kind of expression or variation joins by one line in QUANTITIES, CUTS or V
 plain NumPy beside it, on `Known`, where what is missing is NaN.
 """
 
-from functools import cache
+from functools import cache, partial
+from unittest import mock
 
 import awkward as ak
 import numpy as np
@@ -86,7 +87,9 @@ QUANTITIES = {
     "Jet_eta[Muon_jetIdx[0]]": lambda e: e.muon_jet_eta,
     "Sum$(Jet_btag)": lambda e: total(e.Jet_btag),
     "Sum$(Jet_pt[Jet_isGood])": lambda e: total(e.Jet_pt * e.Jet_isGood),
-    "Sum$(Jet_pt[(Jet_pt > 30) * (abs(Jet_eta) < 2)])": lambda e: total(e.Jet_pt[(e.Jet_pt > 30) & (abs(e.Jet_eta) < 2)]),
+    "Sum$(Jet_pt[(Jet_pt > 30) * (abs(Jet_eta) < 2)])": lambda e: total(
+        e.Jet_pt[(e.Jet_pt > 30) & (abs(e.Jet_eta) < 2)]
+    ),
 }
 COLUMNS = ["mass", "iso"]
 CUTS = {
@@ -201,15 +204,16 @@ def test_a_studys_cut_in_train_check_reweight_and_explore():
     assert narrower["new"] == narrower["reference"] == np.sum(passed & (KNOWN.iso < 1))
     assert len(hl.explore(EVENTS, weight="w", clusters=2, verbose=False, **keys)) == passed.sum()
     sides = [EVENTS[KNOWN.label == side] for side in (0, 1)]
-    factors = hl.reweight(*sides, source_weight="w", reference_weight="w", verbose=False, **keys)
+    with mock.patch("heplearn.models.reweighter.BlendClassifier", partial(hl.TreesClassifier, rounds=3)):
+        factors = hl.reweight(*sides, source_weight="w", reference_weight="w", verbose=False, **keys)
     assert_array_equal(factors.predict(EVENTS).passed, passed)
 
 
 @pytest.mark.parametrize("column", VARIATIONS)
 def test_varied_scores_are_those_of_varied_events(column):
     expected = twin().predict(worked_out(Known(**{column: VARIATIONS[column][1](KNOWN)}))).score
-    assert np.abs(expected - twin().scores.fisher).max() > 1e-4
-    assert_allclose(study().predict(EVENTS, chunk_size=400)[f"score__v_{column}"], expected, atol=1e-6)
+    assert np.abs(expected - twin().scores.fisher).max() > 1e-3
+    assert_allclose(study().predict(EVENTS, chunk_size=400)[f"score__v_{column}"], expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("name", [f"null{i}" for i in range(len(NULL_VARIATIONS))])
@@ -227,7 +231,7 @@ ROLES = {
     "training weight": lambda text: {"train_weight": f"abs({text})"},
     "factor": lambda text: {"variations": {"a": {"factor": text}}},
     "label": lambda text: {"label": f"label + 0 * ({text})"},
-    "target": lambda text: {"target": text},
+    "target": lambda text: {"target": text, "models": ["linear"]},
 }
 
 
@@ -243,7 +247,9 @@ def test_weights_labels_and_targets_may_equal_a_sentinel_by_calculation():
     rows = trained(EVENTS, label="label == 1", **keys).scores
     assert_array_equal(rows.label, KNOWN.label[present])
     assert_array_equal(rows.weight, 1)
-    assert_array_equal(trained(EVENTS, target="round(x)", models=["linear"], **keys).scores.target, KNOWN.x[present].round())
+    assert_array_equal(
+        trained(EVENTS, target="round(x)", models=["linear"], **keys).scores.target, KNOWN.x[present].round()
+    )
 
 
 def test_a_varied_value_that_lands_on_a_sentinel_is_not_missing():

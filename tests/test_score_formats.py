@@ -69,7 +69,7 @@ KINDS = {
     "variations": Kind(BINARY, ["score__up", "passed__up"]),
     "two models": Kind(BINARY, ["score_linear", "score_fisher__up"], {"model": ["linear", "fisher"]}),
     "novelty": Kind(BINARY, ["novelty"], {"novelty": True}),
-    "kept": Kind(BINARY, ["kind", "hit_track"], {"keep": ["kind", "ok", "hit_track", "hit_e[3]", "hit_e > 0"]}),
+    "kept": Kind(BINARY, ["kind", "hit_track"], {"keep": ["kind", "ok", "hit_track", "max(hit_e)", "hit_e > 0"]}),
     "multiclass": Kind(study(**TABLE, label="kind", event_id=None), ["score_e", "score_tau", "trained_on"]),
     "regression": Kind(study(**TABLE, target="x * y"), ["prediction"]),
     "two targets": Kind(study(**TABLE, target={"a": "x * y", "b": "x * x"}), ["prediction_a", "prediction_b"]),
@@ -81,7 +81,7 @@ KINDS = {
     "nodes": Kind(study(**GRAPH, level="node", label="hit_kind"), ["score"]),
     "edges": Kind(study(**GRAPH, level="edge", label="hit_track"), ["sender", "receiver", "score"]),
     "images": Kind(study(**IMAGE, label="label"), ["score"]),
-    "reweighting": Kind(reweighting, ["factor"]),
+    "reweighting": Kind(reweighting, ["reweight"]),
 }
 
 
@@ -138,6 +138,12 @@ def test_each_of_several_models_gives_its_own_scores(tmp_path):
     for name in run.models:
         assert_allclose(both[f"score_{name}"], run.predict(EVENTS, [name]).score)
         assert_allclose(both[f"score_{name}__up"], run.predict(EVENTS, name).score__up)
+
+
+@pytest.mark.parametrize(("suffix", "name"), [(".root", "hit_e_3_/2"), (".h5", "hit_e[3]_2"), (".csv", "hit_e[3]/2")])
+def test_a_name_with_a_formats_own_syntax(suffix, name, tmp_path):
+    trained(BINARY).apply(EVENTS, tmp_path / f"out{suffix}", keep="hit_e[3]/2")
+    assert_allclose(hl.read(tmp_path / f"out{suffix}")[name], hl.read(EVENTS, ["hit_e[3]"]).iloc[:, 0] / 2)
 
 
 def test_text_labels_of_nodes_are_classes():

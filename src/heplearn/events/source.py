@@ -324,6 +324,15 @@ def flat_numbers(name: str, lists: Values) -> Any:
     return flat
 
 
+def without_in_names(characters: str, columns: Mapping[str, Values]) -> dict[str, Values]:
+    """Put `_` for the characters that a format reads as its own syntax: `Jet_pt[0]` becomes `Jet_pt_0`."""
+    table = dict.fromkeys(map(ord, characters), "_")
+    renamed = {name.rstrip(characters).translate(table): values for name, values in columns.items()}
+    if len(renamed) < len(columns):
+        raise InputError(f"in this format, two of the columns {listing(columns)} would have one name. Keep only one.")
+    return renamed
+
+
 def is_text(values: Values) -> bool:
     return isinstance(values, np.ndarray) and values.dtype == object
 

@@ -24,6 +24,7 @@ from heplearn.events.source import (
     is_text,
     ranges,
     type_of,
+    without_in_names,
 )
 
 
@@ -124,9 +125,7 @@ class Writer:
         self._file = h5py.File(path, "w", track_order=True, rdcc_nbytes=0)
 
     def write(self, columns: Mapping[str, Values]) -> None:
-        for name, values in columns.items():
-            if "/" in name:
-                raise InputError(f"HDF5 cannot have a slash in the name {name!r}. Write another format.")
+        for name, values in without_in_names("/", columns).items():
             rows, dtype = _as_rows(name, values)
             if name not in self._file:
                 rest = rows.shape[1:]

@@ -23,6 +23,7 @@ from heplearn.events.source import (
     is_text,
     ranges,
     type_of,
+    without_in_names,
 )
 from heplearn.parallel import run_jobs
 
@@ -160,6 +161,7 @@ class Writer:
         self._file, self._table, self._tree = uproot.recreate(self._handle), table, None
 
     def write(self, columns: Mapping[str, Values]) -> None:
+        columns = without_in_names("[]", columns)
         arrays = {name: _for_root(values) for name, values in columns.items()}
         if self._tree is None:
             for name, values in arrays.items():
