@@ -45,9 +45,9 @@ def hdf5_file(path, datasets):
         file.update(datasets)
 
 
-def pandas_file(path, frame, layout):
+def pandas_file(path, frame, layout, **options):
     with warnings.catch_warnings(action="ignore"):
-        frame.to_hdf(path, key="frame", format=layout)
+        frame.to_hdf(path, key="frame", format=layout, **options)
 
 
 WRITERS = {
@@ -249,7 +249,7 @@ GAP_WRITERS = {
     "fixed.h5": lambda path: pandas_file(path, GAPS, "fixed"),
     "nullable.h5": lambda path: pandas_file(path, GAPS.astype({"kind": "string"}), "fixed"),
     "table.h5": lambda path: pandas_file(path, GAPS, "table"),
-    "own_word.h5": lambda path: GAPS.to_hdf(path, key="frame", format="table", nan_rep="??"),
+    "own_word.h5": lambda path: pandas_file(path, GAPS, "table", nan_rep="??"),
     "categories.h5": lambda path: pandas_file(path, GAPS.astype({"kind": "category"}), "table"),
     "a.parquet": GAPS.to_parquet,
     "a.npz": lambda path: np.savez(path, x=GAPS.x, kind=np.array(["a", None, "b"], str)),
@@ -263,6 +263,11 @@ def test_missing_text_is_missing_in_every_format(name, tmp_path):
     assert hl.read(tmp_path / name).kind.tolist() == ["a", "", "b"]
     with pytest.raises(hl.InputError, match=r"entry 1 .*needs a label"):
         hl.train({"samples": [tmp_path / name], "label": "kind", "signal": "a"}, verbose=False)
+
+
+def test_the_word_nan_beside_a_gap_stays_a_word(tmp_path):
+    pandas_file(tmp_path / "a.h5", GAPS.assign(kind=["nan", None, "b"]), "table", nan_rep="-")
+    assert hl.read(tmp_path / "a.h5").kind.tolist() == ["nan", "", "b"]
 
 
 def test_a_label_that_was_a_gap_before_it_became_text_is_missing():

@@ -190,7 +190,7 @@ def test_cuts_in_histograms_and_apply_under_each_variation(name):
     for column, (_, vary) in VARIATIONS.items():
         passed = CUTS[text](Known(**{column: vary(KNOWN)}))
         assert_array_equal(scored[f"passed__v_{column}"], passed)
-        change = region["variations"][f"v_{column}"]["all_1"]["yield_change"]
+        change = region["variations"][f"v_{column}"]["signal"]["yield_change"]
         assert change == pytest.approx(KNOWN.w[passed & is_signal].sum() / nominal - 1)
 
 

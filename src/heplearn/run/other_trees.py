@@ -33,7 +33,8 @@ def varied_tree(nominal: Source, tree: str, event_id: str | None) -> Source:
             f"as that lacks one. {_ADVICE}"
         )
     other = other_tree(nominal, tree)
-    if all(_counts_rows(source, event_id) for source in (other, nominal)) and not _line_up(nominal, other):
+    start = _start_of_count(other, event_id)
+    if start in (0, 1) and start == _start_of_count(nominal, event_id) and not _line_up(nominal, other):
         raise InputError(
             f"{nominal.name}: the event id {event_id!r} only counts the rows, here and in the tree {tree!r}, and "
             f"rows with one id are not the same event. {_ADVICE}"
@@ -41,14 +42,15 @@ def varied_tree(nominal: Source, tree: str, event_id: str | None) -> Source:
     return other
 
 
-def _counts_rows(source: Source, event_id: str) -> bool:
+def _start_of_count(source: Source, event_id: str) -> int | None:
+    """Return the first id, if the ids rise by one an entry."""
     expression, offsets = Expression(event_id, source, "event id"), set[int]()
     for chunk in chunks_for(source, [expression]):
         found = event_ids(expression, chunk.events).astype(np.int64) - chunk.events.entries
         offsets |= {found.min(), found.max()} if len(found) else set()
         if len(offsets) > 1:
-            return False
-    return offsets in ({0}, {1})
+            return None
+    return min(offsets, default=None)
 
 
 def _line_up(nominal: Source, other: Source) -> bool:

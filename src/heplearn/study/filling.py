@@ -79,6 +79,10 @@ class _Change(NamedTuple):
     substitution: Substitution
     weights: list[Expression]
 
+    @property
+    def signature(self) -> list[tuple[str, str]]:
+        return [(column, item.text) for column, item in self.substitution.expressions.items()]
+
 
 class Filler:
     """Making one checks every expression, so that a fault shows before any training."""
@@ -116,18 +120,17 @@ class Filler:
             if blindfold and one.sample.is_data:  # a hidden event must not even be able to stop the study
                 chunk = chunk[passing(chunk, one.cuts)]
                 chunk = chunk[blindfold.passes(chunk)]
-            known, selections = np.full((len(chunk), len(trained.outputs)), np.nan), {}
-            for name, change in self._changes.items():
-                # Variations of the weight alone share their selection, and all whose inputs are the same share scores.
-                signature = tuple((column, item.text) for column, item in change.substitution.expressions.items())
-                if signature not in selections:
+            known, last = np.full((len(chunk), len(trained.outputs)), np.nan), None
+            # Variations of the weight alone share their selection, and all whose inputs are the same share scores.
+            for name, change in sorted(self._changes.items(), key=lambda item: item[1].signature):
+                if change.signature != last:
+                    last = change.signature
                     varied = change.substitution(chunk, reordering)
                     rows = np.flatnonzero(passing(varied, one.cuts))
                     scores = np.full_like(known, np.nan) if scorer.feels(chunk, varied) else known
                     if len(new := rows[np.isnan(scores[rows, 0])]):
                         scores[new] = scorer.score(varied[new], None if scores is known else chunk[new])
-                    selections[signature] = _Selection(self, booking, varied[rows], scores[rows], blindfold or None)
-                selection = selections[signature]
+                    selection = _Selection(self, booking, varied[rows], scores[rows], blindfold or None)
                 values = dict(zip(trained.outputs, selection.scores.T, strict=True))
                 if inputs and name == NOMINAL:
                     x = inputs.read(selection.chunk).x

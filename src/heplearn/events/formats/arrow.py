@@ -1,5 +1,6 @@
 """Parquet files, and the Arrow arrays that they and CSV are read into."""
 
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
@@ -11,9 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from heplearn.events.remote import Place, Remote
-from heplearn.events.source import Column, HeldSource, Source, Values, columns_of, is_text
+from heplearn.events.source import Column, HeldSource, Source, Values, columns_of, is_text, ranges
 
 _FEWEST_FOR_THREADS = 20_000
+_MOST_COLUMNS_AT_ONCE, _MOST_VALUES_AT_ONCE = 128, 10_000_000
 
 
 def tables(path: Place) -> list[str]:
@@ -45,10 +47,31 @@ class _Parquet(HeldSource):
     def _read(self, fields: Sequence[str], size: int) -> Iterator[Mapping[str, Any]]:
         is_large = self._count >= _FEWEST_FOR_THREADS
         with self._stored() as file:
-            for batch in file.iter_batches(size, columns=fields, use_threads=is_large):
-                yield dict(zip(batch.schema.names, map(from_arrow, batch.columns), strict=True))
+            if len(fields) > _MOST_COLUMNS_AT_ONCE and len(fields) * self._count > _MOST_VALUES_AT_ONCE:
+                batches = _through_disk(file, fields, size)
+            else:
+                batches = ([batch] for batch in file.iter_batches(size, columns=fields, use_threads=is_large))
+            for parts in batches:
+                yield {name: from_arrow(part[name]) for part in parts for name in part.schema.names}
         if is_large:
             pa.default_memory_pool().release_unused()
+
+
+def _through_disk(file: Any, fields: Sequence[str], size: int) -> Iterator[Sequence[Any]]:
+    """Yield batches in parts. Arrow holds megabytes for each column that it decodes, so it gets a few at a time."""
+    for group in range(file.num_row_groups):
+        with ExitStack() as stack:
+            streams = []
+            for start, stop in ranges(len(fields), _MOST_COLUMNS_AT_ONCE // 4):
+                spill, writer = stack.enter_context(tempfile.TemporaryFile()), None
+                for batch in file.iter_batches(size, [group], fields[start:stop], use_threads=False):
+                    writer = writer or pa.ipc.new_stream(spill, batch.schema)
+                    writer.write_batch(batch)
+                if writer:
+                    writer.close()
+                    spill.seek(0)
+                    streams.append(pa.ipc.open_stream(spill))
+            yield from zip(*streams, strict=True)
 
 
 @lru_cache(16)

@@ -16,6 +16,8 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.events.source import as_values
 
+_PICKLED_NONE = b"N."
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -125,9 +127,10 @@ def _typed(objects: Array) -> Array:
 
 
 def _table_layout(group: Any) -> dict[str, Stored]:
-    table, columns, gap = group["table"], {}, _text(group.attrs.get("nan_rep", "nan")).encode()
+    table, columns = group["table"], {}
     for member in _unpickle(group.attrs["values_cols"]):
-        categories = None
+        categories, gap = None, _text(table.attrs.get(f"{member}_nan_rep", group.attrs.get("nan_rep", "nan"))).encode()
+        gap = b"nan" if gap == _PICKLED_NONE else gap
         if table.attrs.get(f"{member}_meta") == b"category":
             lookup = group.get(f"meta/{member}/meta/table")
             categories = np.empty(0) if lookup is None else _read_rows(lookup, 0, len(lookup))["values"]
