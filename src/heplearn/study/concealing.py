@@ -26,6 +26,9 @@ def conceal_counts(config: Config, events: Events, blind_samples: Collection[str
     for file in events.files:
         file.bytes = None if file.path in paths else file.bytes
         file.entries = None if file.sample in (*blind_samples, *sidebands) else file.entries
+    for name in set(blind_samples).intersection(events.samples):  # its last digits follow the borders of chunks
+        total = events.samples[name]
+        total.sum_weights_before_cut = float(f"{total.sum_weights_before_cut:.10g}")
     for name in sidebands:
         total = events.samples[name]
         total.events, total.sum_weights_before_cut = total.passed, total.sum_weights
