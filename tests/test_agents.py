@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import heplearn as hl
+from heplearn.control import training
 from heplearn.control.actions import Amounts, Choices
 from heplearn.control.policy import Evaluation
 
@@ -179,3 +180,19 @@ def test_a_stored_name_cannot_import_a_module(tmp_path):
     hl.Agent(steps=1, episodes=2).fit(f"heplearn.environments:{BEAM}", tmp_path / "run")
     with pytest.raises(hl.InputError, match="Pass this one"):
         hl.Agent.load(tmp_path / "run").evaluate()
+
+
+def test_a_lucky_check_does_not_stop_training(monkeypatch):
+    """One episode in 50 fails, which puts the mean below the goal, and the first check sees no failure."""
+    counts = []
+
+    def evaluate(policy, worlds, episodes, *_):
+        counts.append(episodes)
+        return Evaluation(
+            np.where(np.arange(episodes) % 50 == 49, -2000.0, -80), np.full(episodes, 500), 0, np.empty(0)
+        )
+
+    monkeypatch.setattr(training, "evaluate", evaluate)
+    metrics = hl.Agent(steps=4096, goal=-100).fit(Counting("terminated")).metrics
+    assert counts[:2] == [20, 300] and metrics["steps"] == 4096
+    assert "not met" in metrics["verdict"][2] and "still rising" not in metrics["verdict"][2]

@@ -18,9 +18,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from test_estimators import arrays
 from test_export import exported_scores, needs_compiler
+from toys.scenarios import SCENARIOS
 
 import heplearn as hl
 from heplearn.learn.objectives import Objective
+from heplearn.study.diagnosis import Point, advise
 
 
 def test_the_perceptron_follows_the_hand_calculation():
@@ -91,6 +93,43 @@ def test_standard_errors_are_the_spread_of_repeated_fits(meaning):
         [[(fit.intercept_, *fit.coef_), (fit.intercept_error_, *fit.coef_error_)] for fit in fits]
     ).swapaxes(0, 1)
     assert_allclose(errors.mean(axis=0), values.std(axis=0), rtol=0.12)
+
+
+@pytest.mark.parametrize("case", ["growing noise", "negative weights", "shared events"])
+def test_standard_errors_cover(case):
+    rng, pulls = np.random.default_rng(0), []
+    for _ in range(120):
+        (x, noise), w, event = rng.normal(size=(2, 150)), None, None
+        if case == "growing noise":
+            noise *= 0.2 + x**2
+        elif case == "negative weights":
+            w = np.where(np.arange(150) < 25, -1, 1)
+        else:
+            x, noise, event = (np.repeat(values, 4) for values in (x, noise, np.arange(150)))
+        fit = hl.LinearRegression().fit(x[:, None], 2 * x + noise, w, event_id=event)
+        pulls.append((fit.coef_[0] - 2) / fit.coef_error_[0])
+    assert np.std(pulls) == pytest.approx(1, abs=0.2)
+
+
+def test_signed_weights_give_the_signed_least_squares():
+    (x, y), w = regression_events(), np.where(np.arange(2000) % 5, 1.0, -1.0)
+    z = np.column_stack([np.ones(2000), x])
+    for features in (x, np.column_stack([x, x[:, 0]])):
+        found = hl.LinearRegression().fit(features, y, w).predict(features)
+        assert_allclose(found, z @ np.linalg.solve(z.T * w @ z, z.T * w @ y), rtol=1e-7)
+
+
+@pytest.mark.parametrize("draw", SCENARIOS.values())
+def test_advice_seldom_rests_on_luck(draw):
+    """Seven other sizes and half the events are all exactly as good as the model."""
+    rng, advised = np.random.default_rng(0), 0
+    for _ in range(100):
+        x, w, event = draw(rng, 1000, 9)
+        points = [
+            Point(i, {"leaves": i}, 0, np.average(1 + one / 3, weights=w), 1 + one / 3) for i, one in enumerate(x.T)
+        ]
+        advised += "lower" in advise(points[:2], {"leaves": points[2:]}, 1, w, event)
+    assert advised <= 9
 
 
 @pytest.mark.parametrize(

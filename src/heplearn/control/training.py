@@ -18,6 +18,7 @@ from heplearn.parallel import stop_if_cancelled
 
 _CHECKED_COPIES, _MOST_TESTED_COPIES = 20, 100
 _STEPS_A_CHECK = 4000
+_CONFIRMING, _FEWEST_CONFIRMING = 3, 100  # times the test's episodes, and episodes
 _GROWTH, _FEWEST_CHECKS = 0.25, 12
 _PLAIN = ("kept", "steps", "seconds", "goal", "diverged")
 
@@ -73,6 +74,7 @@ def train(environment: Any, options: Options, advance: Callable[[], None]) -> Tr
     with (
         closing(Worlds(environment, options.copies, options.environment_options)) as worlds,
         closing(Worlds(environment, _CHECKED_COPIES, options.environment_options)) as others,
+        closing(Worlds(environment, copies_to_test(options.episodes), options.environment_options)) as fresh,
     ):
         learner, progress = (
             Learner(worlds, options, rng),
@@ -89,12 +91,17 @@ def train(environment: Any, options: Options, advance: Callable[[], None]) -> Tr
                 if learner.steps < due and done < learner.rounds:
                     continue
                 check = evaluate(learner.policy, others, episodes, int(rng.integers(2**31)), options.episode_limit)
+                is_solved = _would_pass(check, progress.goal, options.episodes)
+                if is_solved:  # a short check can miss rare failures, and one of many checks can be lucky
+                    count = max(_CONFIRMING * options.episodes, _FEWEST_CONFIRMING)
+                    check = evaluate(learner.policy, fresh, count, int(rng.integers(2**31)), options.episode_limit)
+                    is_solved = _would_pass(check, progress.goal, options.episodes)
                 progress.checks[learner.steps] = mean = check.mean
                 # A later policy is usually the better one, so only a clear fall counts against it.
-                if not any(is_clearly_below(mean, old, 3) for old in progress.checks.values()):
+                if is_solved or not any(is_clearly_below(mean, old, 3) for old in progress.checks.values()):
                     kept, progress.kept = learner.policy, learner.steps
-                    if progress.goal is not None and mean.value - 3 * mean.error >= progress.goal:
-                        break
+                if is_solved:
+                    break
                 episodes = _CHECKED_COPIES * math.ceil(_STEPS_A_CHECK / _CHECKED_COPIES / (check.lengths.mean() + 10))
                 due = learner.steps + min(_GROWTH * learner.steps, options.steps / _FEWEST_CHECKS)
         except Diverged as error:
@@ -103,9 +110,14 @@ def train(environment: Any, options: Options, advance: Callable[[], None]) -> Tr
             progress.diverged = f"After {learner.steps:,} steps, {error} The policy of step {progress.kept:,} is kept."
         assert kept is not None
         progress.steps, progress.seconds = learner.steps, time.perf_counter() - start
-    with closing(Worlds(environment, copies_to_test(options.episodes), options.environment_options)) as fresh:
         test = evaluate(kept, fresh, options.episodes, int(rng.integers(2**31)), options.episode_limit)
     return Training(worlds.name, options, kept, progress, test)
+
+
+def _would_pass(check: Evaluation, goal: float | None, episodes: int) -> bool:
+    """Whether a test on so many other episodes will meet the goal, allowing three errors of the check and the test."""
+    mean, error = check.mean
+    return goal is not None and mean - 3 * error * math.sqrt(1 + len(check.returns) / episodes) >= goal
 
 
 def copies_to_test(episodes: int) -> int:

@@ -1,15 +1,18 @@
 """Linear models, for dense or sparse input: solved outright, or learnt step by step on the training loop."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 from scipy.optimize import minimize
 
 from heplearn.arrays import Array
+from heplearn.errors import InputError
 from heplearn.events.inputs import Data
 from heplearn.learn.objectives import Objective
+from heplearn.metrics.weighted import unit_numbers
 from heplearn.models import least_squares
 from heplearn.models.base import Classifier, Regressor
 from heplearn.models.losses import ClassLoss, RegressionLoss
@@ -17,7 +20,7 @@ from heplearn.models.moments import Design, Moments, moments, summed
 from heplearn.models.network import Network, table_source
 from heplearn.models.online import FEWEST_FOR_SCALING, Online
 from heplearn.models.options import AUTO, Auto, Count, NotNegative
-from heplearn.models.problem import Part, Problem
+from heplearn.models.problem import Cancellation, Part, Problem, Task
 from heplearn.program import Node
 
 _WARM_START_EVENTS = 30_000
@@ -200,6 +203,22 @@ class LinearRegression(Regressor, RegressionLoss, _Linear):
     def _penalties(self, frame: _Frame) -> Array:
         return self.ridge * frame.unit**2
 
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, *, event_id: ArrayLike | None = None
+    ) -> Self:
+        """Rows with one `event_id`, such as the jets of an event, count as one in the errors."""
+        self._event_id = event_id
+        return super().fit(X, y, sample_weight)
+
+    def _pose(
+        self, task: Task, outputs: int, train: Part, *args: Any, **options: Any
+    ) -> tuple[Problem, Cancellation | None]:
+        if (ids := self.__dict__.pop("_event_id", None)) is not None:
+            if np.shape(ids) != train.table.shape[:1]:
+                raise InputError(f"event_id has shape {np.shape(ids)}, but there are {train.table.shape[0]} rows.")
+            options["units"] = unit_numbers(np.asarray(ids))
+        return super()._pose(task, outputs, train, *args, **options)
+
     def weighing(self, data: Data | None) -> dict[str, Any]:
         return {"keep_outliers": True} if self.weight_meaning == "precision" else {}
 
@@ -211,14 +230,18 @@ class LinearRegression(Regressor, RegressionLoss, _Linear):
     def _learn(self, problem: Problem, x: Node) -> Node:
         if self.optimiser != AUTO or self.loss != "squared" or sparse.issparse(problem.train.table):
             return super()._learn(problem, x)
-        frame = _Frame.of(problem.train, with_targets=True)
+        # A closed form needs no cancelling, and its errors are then those of the very fit.
+        events = problem.train if problem.train.signed is None else replace(problem.train, w=problem.train.signed)
+        frame = _Frame.of(events, with_targets=True)
+        if events is not problem.train and frame.found and not least_squares.takes_signs(events, frame.found):
+            frame = _Frame.of(events := problem.train, with_targets=True)
         assert frame.found is not None
         is_sampling = self.weight_meaning == "sampling"
-        solution = least_squares.solve(problem.train, frame.found, self._origin(frame), self.ridge, is_sampling)
+        solution = least_squares.solve(events, frame.found, self._origin(frame), self.ridge, is_sampling, problem.units)
         offset, slopes = solution.coefficients[0], solution.coefficients[1:]
-        factor = solution.factor[: 1 + x.width].copy()
-        factor[0] = (factor[0] - frame.design.origin @ factor[1:]) * self.fit_intercept
-        errors = np.outer(np.sqrt(solution.variance) * self._target_scale[1], np.linalg.norm(factor, axis=1))
+        factors = solution.factors[:, : 1 + x.width]
+        factors[:, 0] = (factors[:, 0] - frame.design.origin @ factors[:, 1:]) * self.fit_intercept
+        errors = self._target_scale[1][:, None] * np.linalg.norm(factors, axis=2)
         errors = errors[0] if getattr(self, "_is_flat", False) else errors
         self.intercept_error_, self.coef_error_ = errors[..., 0][()], errors[..., 1:]
         return self._keep(x, frame, slopes / frame.unit[:, None], offset + frame.mean @ slopes)

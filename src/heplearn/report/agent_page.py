@@ -8,6 +8,7 @@ import yaml
 from heplearn.control.policy import Evaluation
 from heplearn.control.training import Training
 from heplearn.metrics.binning import bin_edges
+from heplearn.metrics.weighted import is_clearly_below
 from heplearn.report import canvas
 from heplearn.report.canvas import Plot, colour
 from heplearn.report.page import Item, Page
@@ -28,9 +29,30 @@ def verdict(training: Training) -> list[str]:
         f"{progress.kept:,}, chosen on other episodes.",
     ]
     if progress.goal is not None:
-        is_met = training.test.mean.value >= progress.goal
-        lines.append(f"The goal of {number(progress.goal)} is {'met' if is_met else 'not met; try more `steps`'}.")
+        lines.append(f"The goal of {number(progress.goal)} is {_outcome(training, progress.goal)}.")
     return lines + ([progress.diverged] if progress.diverged else [])
+
+
+def _outcome(training: Training, goal: float) -> str:
+    """Say whether the goal is met, and if not, what would help."""
+    progress, (mean, error) = training.progress, training.test.mean
+    if mean >= goal:
+        return "met" if mean - 2 * error >= goal else "met, though by less than two errors"
+    if progress.diverged:
+        return "not met, for training diverged"
+    if progress.steps < training.options.steps:
+        return "not met, though it held on the episodes that stopped training; `goal: null` trains on"
+    if mean + 2 * error >= goal:
+        return "not met, by less than two errors; test on more `episodes`, or try more `steps`"
+    if progress.kept < progress.steps:
+        return "not met, and the policy got worse after the one that is kept; lower `learning_rate`"
+    early = [check for steps, check in progress.checks.items() if steps <= progress.steps / 2]
+    if not early or is_clearly_below(early[-1], training.test.mean, 2):
+        return "not met, and the return was still rising; try more `steps`"
+    return (
+        "not met, and the return did not clearly rise in the second half of training; "
+        "try a higher `discount` or `entropy`, or else many more `steps`"
+    )
 
 
 def _plots(training: Training) -> Iterator[Plot]:

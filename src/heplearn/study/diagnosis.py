@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from heplearn.arrays import Array
 from heplearn.metrics import weighted_mean
@@ -16,7 +17,8 @@ from heplearn.parallel import run_jobs
 _SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2)
 _RESAMPLES = 5
 _MOST_SCORED = 50_000
-_WORTHWHILE = 0.005  # of the loss
+_WORTHWHILE, _LARGE = 0.005, 0.05  # of the loss
+_CHANCE = 0.023  # of advice that rests on luck: two errors
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,9 @@ def diagnose(model: Model, problem: Problem, seed: int) -> Diagnosis:
 
     def fit(chosen: Array, factors: Any = 1, **options: Any) -> Model:
         part = train[chosen]
-        w = part.w * factors
-        return (
-            model.seeded_copy(seed).set_params(**options).learn(replace(problem, train=replace(part, w=w / w.mean())))
-        )
+        factors = factors / np.mean(part.w * factors)
+        part = replace(part, w=part.w * factors, signed=None if part.signed is None else part.signed * factors)
+        return model.seeded_copy(seed).set_params(**options).learn(replace(problem, train=part))
 
     def point(chosen: Array, size: int, options: dict[str, Any]) -> Point:
         fitted = fit(chosen, **options) if options or len(chosen) < len(train) else model
@@ -77,24 +78,25 @@ def diagnose(model: Model, problem: Problem, seed: int) -> Diagnosis:
             problem.task == "regression" or len(np.unique(train.y[chosen])) == len(problem.priors)
         )
 
-    order = rng.permutation(len(train))
-    subsets = [
-        chosen for share in (*_SHARES, 1) if has_all_classes(chosen := np.sort(order[: round(share * len(order))]))
-    ]
-    by_events = run_jobs([partial(point, chosen, len(chosen), {}) for chosen in subsets or [order]])
+    # Events are drawn whole, with all their rows.
+    everyone = np.arange(len(train))
+    event = everyone if problem.units is None else np.unique(problem.units[train.rows], return_inverse=True)[1]
+    count = event.max() + 1
+    place = np.argsort(rng.permutation(count))[event]
+    subsets = [chosen for share in _SHARES if has_all_classes(chosen := np.flatnonzero(place < round(share * count)))]
+    by_events = run_jobs([partial(point, chosen, len(chosen), {}) for chosen in [*subsets, everyone]])
     own_size, families = _sizes(model, problem)
-    by_size = {
-        name: run_jobs([partial(point, np.sort(order), *case) for case in cases]) for name, cases in families.items()
-    }
+    by_size = {name: run_jobs([partial(point, everyone, *case) for case in cases]) for name, cases in families.items()}
     draws = [
-        counts for _ in range(_RESAMPLES) if has_all_classes(np.flatnonzero(counts := rng.poisson(size=len(train))))
+        counts for _ in range(_RESAMPLES) if has_all_classes(np.flatnonzero(counts := rng.poisson(size=count)[event]))
     ]
     split = None
     if len(draws) > 1 and (problem.task == "regression" or model.gives_probability):
         classes = np.arange(problem.outputs) if problem.outputs > 1 else 1
         truth = validation.y if problem.task == "regression" else validation.y[:, None] == classes
         split = decompose(run_jobs([partial(resampled, counts) for counts in draws]), truth, validation.w)
-    return Diagnosis(by_events, by_size, split, _advice(by_events, by_size, own_size, validation.w))
+    units = None if problem.units is None else problem.units[validation.rows]
+    return Diagnosis(by_events, by_size, split, advise(by_events, by_size, own_size, validation.w, units))
 
 
 def _sizes(model: Model, problem: Problem) -> tuple[int, dict[str, list[tuple[int, dict[str, Any]]]]]:
@@ -116,23 +118,35 @@ def _sizes(model: Model, problem: Problem) -> tuple[int, dict[str, list[tuple[in
     return 0, {}
 
 
-def _advice(by_events: list[Point], by_size: dict[str, list[Point]], own_size: int, w: Array) -> str:
-    def gain(better: Point, worse: Point) -> float:
-        """The share of the loss that is saved, or 0 if that is small or could be chance."""
-        value, error = weighted_mean(worse.losses - better.losses, w)
-        return value / worse.validation if value > max(2 * error, _WORTHWHILE * worse.validation) else 0.0
+def advise(
+    by_events: list[Point], by_size: dict[str, list[Point]], own_size: int, w: Array, units: Array | None
+) -> str:
+    """`w` and `units` are the weights and the events of the validation rows."""
+    current, sizes = by_events[-1], [one for family in by_size.values() for one in family]
+    advice, could_hide = [], 0.0
 
-    own, advice = by_events[-1], []
-    best = min((one for family in by_size.values() for one in family), key=lambda one: one.validation, default=own)
-    if saved := gain(best, own):
+    def gain(better: Point, worse: Point, tried: int = 1) -> float:
+        """The share of the loss that is saved, or 0 if that is small or could be luck among those tried."""
+        nonlocal could_hide
+        value, error = np.divide(weighted_mean(worse.losses - better.losses, w, units), abs(worse.validation) or 1)
+        most_luck = -ndtri(_CHANCE / tried) * error
+        could_hide = max(could_hide, value + most_luck)
+        return float(value) if value > max(most_luck, _WORTHWHILE) else 0.0
+
+    best = min(sizes, key=lambda one: one.validation, default=current)
+    if saved := gain(best, current, len(sizes) or 1):
         setting = ", ".join(f"{key}: {value}" for key, value in best.options.items() if value)
         advice.append(
             f"Use a {'larger' if best.size > own_size else 'smaller'} model: `{setting}` lowers the "
             f"validation loss by {saved:.1%}."
         )
-    if len(by_events) > 1 and (saved := gain(own, by_events[-2])):
+    if len(by_events) > 1 and (saved := gain(current, by_events[-2])):
         advice.append(f"More events would help: their last doubling lowered the validation loss by {saved:.1%}.")
+    if advice:
+        return " ".join(advice)
+    if could_hide > _LARGE or len(by_events) < 2:
+        return f"There are too few events to tell whether more events{' or another size' * bool(by_size)} would help."
     limit = "more events would not help; try a more flexible model"
     if by_size:
         limit = "neither more events nor another size would clearly help; look for better features"
-    return " ".join(advice) or f"As far as the validation events show, {limit}."
+    return f"As far as the validation events show, {limit}."
