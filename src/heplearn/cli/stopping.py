@@ -30,11 +30,11 @@ def stopped_by_signals() -> Iterator[None]:
         received.append(number)
         signal.signal(signal.SIGALRM, insist)
         signal.setitimer(signal.ITIMER_REAL, _SECONDS_APART, _SECONDS_APART)
-        raise _Stop
+        raise _Stop(128 + number)
 
     def insist(*_: object) -> None:
         if not _is_stopping():
-            raise _Stop
+            raise _Stop(128 + received[0])
 
     def report_dropped(dropped: Any) -> None:
         if not received:
