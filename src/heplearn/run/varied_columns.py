@@ -25,7 +25,8 @@ class Varied:
         self.name, self._reader, self._holds_for_all = name, reader, None in cuts
         self._cuts = [Expression(cut, reader.source, "cut") for cut in cuts if cut]
         self._tree = _OtherTree(spec, reader) if cuts and spec.get("tree") else None
-        self._substitution = Substitution(spec.get("columns", {}) if cuts and not self._tree else {}, reader.source)
+        columns = spec.get("columns", {}) if cuts and not self._tree else {}
+        self._substitution = Substitution(columns, reader.source, reader.trained)
         self.needs = [self._substitution, *self._cuts]
 
     @property
@@ -60,7 +61,8 @@ class _OtherTree:
     def __init__(self, spec: Mapping[str, Any], nominal: ScoreReader) -> None:
         tree = varied_tree(nominal.events, spec["tree"], nominal.trained.event_id)
         self._reader = ScoreReader(nominal.trained, nominal.request, tree, with_id=True)
-        self._substitution, self.unmatched = Substitution(spec.get("columns", {}), self._reader.source), 0
+        self._substitution = Substitution(spec.get("columns", {}), self._reader.source, nominal.trained)
+        self.unmatched = 0
 
     def columns(self, wanted: Array) -> Columns:
         ids, table, is_used = self._table

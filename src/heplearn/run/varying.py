@@ -18,16 +18,21 @@ from heplearn.events.source import Chunk, Source
 from heplearn.run.trained import StoredModel, Trained
 
 
+def _takes_sentinels_for_numbers(trained: Trained) -> bool:
+    """The cuts and variations of a run of format 1 did, so its histograms and its training events rest on that."""
+    return bool(trained.facts.get("cuts_see_sentinels"))
+
+
 class Substitution:
     """Puts expressions in the place of columns. They all see the columns as stored.
 
     `columns` are those that it reads: a list's stored values say how its collection was ordered.
     """
 
-    def __init__(self, columns: Mapping[str, str], source: Source) -> None:
+    def __init__(self, columns: Mapping[str, str], source: Source, trained: Trained | None = None) -> None:
         with context(source.name):
             names = [source.require(name) for name in columns]
-        self._source = source
+        self._keeps_sentinels = bool(source.missing) and not (trained and _takes_sentinels_for_numbers(trained))
         self.expressions = {
             name: Expression(text, source, "variation") for name, text in zip(names, columns.values(), strict=True)
         }
@@ -35,9 +40,10 @@ class Substitution:
         self.columns += [name for name in names if source.columns[name].depth == 1]
 
     def __call__(self, chunk: Chunk, reordering: Reordering) -> Chunk:
-        new = {name: expression.values(chunk.events) for name, expression in self.expressions.items()}
+        evaluate = Expression.values if self._keeps_sentinels else Expression.unaware
+        new = {name: evaluate(expression, chunk.events) for name, expression in self.expressions.items()}
         sentinels = {}
-        if self._source.missing:
+        if self._keeps_sentinels:
             sentinels = {name: expression.sentinels(chunk.events) for name, expression in self.expressions.items()}
             new = {name: lists.elementwise(blanked, values, sentinels[name]) for name, values in new.items()}
         return reordering(chunk, replace(chunk, columns={**chunk.columns, **new}, sentinels=sentinels), new)
@@ -49,7 +55,7 @@ class _CutOnStoredValues(Expression):
 
 def cut_of(trained: Trained, text: str, source: Source, role: str = "cut") -> Expression:
     """Bind a cut of a run, which means what it did in training."""
-    return (_CutOnStoredValues if trained.facts.get("cuts_see_sentinels") else Expression)(text, source, role)
+    return (_CutOnStoredValues if _takes_sentinels_for_numbers(trained) else Expression)(text, source, role)
 
 
 class Scorer:

@@ -87,7 +87,7 @@ class Reading:
     def _of_elements(self, one: Bound, chunk: Chunk, reader: FeatureReader, data: Data, labels: Labels) -> Array:
         config = self.config
         assert isinstance(reader.objects, GraphReader) and isinstance(data.objects, Graphs)
-        items = [reader.objects.bind(item.text, item.role) for item in filter(None, one.targets or [one.label])]
+        items = [reader.objects.bind(item.text, item.role) for item in [one.label, *one.targets] if item]
         values = np.column_stack([reader.objects.truth(item, chunk, data.objects, config.level) for item in items])
         if config.log_target and (values <= 0).any():
             raise InputError(f"{one.source.name}: `log_target` needs positive targets.")

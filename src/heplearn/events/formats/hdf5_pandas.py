@@ -127,7 +127,7 @@ def _typed(objects: Array) -> Array:
 
 
 def _table_layout(group: Any) -> dict[str, Stored]:
-    table, columns = group["table"], {}
+    table, columns = group["table"], dict[str, Stored]()
     for member in _unpickle(group.attrs["values_cols"]):
         categories, gap = None, _text(table.attrs.get(f"{member}_nan_rep", group.attrs.get("nan_rep", "nan"))).encode()
         gap = b"nan" if gap == _PICKLED_NONE else gap
