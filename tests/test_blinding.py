@@ -20,6 +20,8 @@ LINES = [
     "train study.yaml -o run",
     f"check run {DATA} -o check",
     "train sideband.yaml -o sideband",
+    "train by_entry.yaml -o by_entry",
+    f"check by_entry {DATA} -o check_by_entry",
     "export run -o model.onnx",
     f"{REWEIGHT} --reference-weight w --blind 'm > 60' -o reweighted",
     f"{REWEIGHT} --reference-weight w --blind-as plain -o reweighted_as",
@@ -106,6 +108,7 @@ def write_studies(data):
     }
     for name, change in changes.items():
         Path(f"{name}.yaml").write_text(json.dumps(study | {"samples": [*simulation, sample | change]}))
+    Path("by_entry.yaml").write_text(json.dumps(study | {"samples": [*simulation, sample], "event_id": "Entry$"}))
     sideband = sample | {"name": "sideband", "role": None, "label": "background", "cut": "m < 30"}
     samples = [simulation[0], sideband, sample]
     Path("sideband.yaml").write_text(json.dumps(study | {"samples": samples, "event_id": None, "split": {}}))
@@ -143,12 +146,13 @@ def worlds(tmp_path_factory):
     return found
 
 
-@pytest.mark.parametrize("line", LINES)
+@pytest.mark.parametrize("line", LINES, ids=lambda line: f"{line.split()[0]}-{line.split()[-1]}")
 def test_nothing_depends_on_hidden_events(line, worlds):
     (outcome, files), (other_outcome, other_files) = (world[line] for world in worlds)
     assert "data" in outcome.refusal if "bad" in line else files and not outcome.refusal, outcome
     assert outcome == other_outcome
-    assert [name for name in {*files, *other_files} if files.get(name) != other_files.get(name)] == []
+    differing = sorted(name for name in {*files, *other_files} if files.get(name) != other_files.get(name))
+    assert not differing, " ".join(differing)
 
 
 def test_the_shown_events_do_count(worlds):
