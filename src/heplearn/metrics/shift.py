@@ -1,6 +1,7 @@
 """Whether a quantity has moved between two samples whose weights may be of quite different kinds."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,11 @@ def shift_test(
     if is_category or not old_width > 0:
         return Shift(pvalue, math.nan, math.nan, distance)
     return Shift(pvalue, (new_mean - old_mean) / old_width, new_width / old_width, distance)
+
+
+def moved(shifts: Mapping[str, Shift], level: float) -> list[str]:
+    """Name the quantities that have moved, with a chance of `level` that any is named wrongly."""
+    return [name for name, shift in shifts.items() if shift.pvalue < level / len(shifts)]
 
 
 def _whitened(columns: Array, w: Array) -> Array:

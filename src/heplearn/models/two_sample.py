@@ -10,11 +10,14 @@ from heplearn.arrays import Array, some_rows
 from heplearn.events.splits import row_keys, separate_common_rows, stratified_parts
 from heplearn.metrics import Estimate
 from heplearn.metrics.roc import auc_and_pulls
-from heplearn.metrics.weighted import UNDEFINED, effective_size, quadrature
+from heplearn.metrics.weighted import UNDEFINED, effective_size, quadrature, unit_numbers
 from heplearn.models.problem import Part
 from heplearn.models.trees import TreesClassifier
 from heplearn.models.weights import pose
 from heplearn.parallel import run_jobs
+
+LARGEST_TELLING_ERROR = 0.03
+"""With a larger error on the AUC, plain differences between the samples can go unseen."""
 
 _FOLDS = 3
 _MOST_VALUES, _FEWEST_EVENTS = 3_000_000, 6000
@@ -41,7 +44,7 @@ def classifier_test(
         if not _has_both_sides(y[held], weights[held]):
             return None
         others = np.flatnonzero(~held & (weights != 0))
-        scores = _scores(Part(x, others, y[others], weights[others]), groups[others], x[held], seed)
+        scores = _scores(Part(x, others, y[others], weights[others]), groups, x[held], seed)
         return _area(y[held], scores, weights[held], None if units is None else units[held])
 
     by_fold = [w] * _FOLDS if folds is None else w.T
@@ -85,10 +88,11 @@ def _scores(events: Part, groups: Array, x: Array, seed: int) -> Array:
     """Score `x` with trees that learn from `events`. If their weights cancel, there is nothing to learn."""
     if not _has_both_sides(events.y, events.w):
         return np.zeros(len(x))
-    stops = _parts(groups, events.y, [1 - _VALIDATION, _VALIDATION], seed) == 1
+    stops = _parts(groups[events.rows], events.y, [1 - _VALIDATION, _VALIDATION], seed) == 1
     parts = events[~stops], events[stops]
     can_stop = stops.sum() >= _FEWEST_VALIDATED and all(_has_both_sides(part.y, part.w) for part in parts)
-    problem = pose("binary", 1, *(parts if can_stop else (events, None)), balance=True, seed=seed)[0]
+    train, validation = parts if can_stop else (events, None)
+    problem = pose("binary", 1, train, validation, balance=True, seed=seed, units=unit_numbers(groups))[0]
     trees = TreesClassifier(learning_rate=0.1, patience=20, random_state=seed).learn(problem)
     return trees.learnt_.run(x)[:, 0]
 

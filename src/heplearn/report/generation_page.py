@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from heplearn.errors import listing
+from heplearn.models.two_sample import LARGEST_TELLING_ERROR
 from heplearn.report import canvas, words
 from heplearn.report.canvas import Plot, colour
 from heplearn.report.comparison import Series, comparison_plots
@@ -19,23 +20,26 @@ _MOST_CORRELATED, _EXAMPLES = 30, 7
 
 
 def verdict(result: Generation) -> list[str]:
-    best = result.models[result.best]
-    own, (auc, error) = best.fidelity, best.auc
-    told = "cannot tell" if auc < 0.5 + 2 * error else "can tell" if auc < 0.7 else "easily tells"
+    best = result.models[result.best].test
+    found, (auc, error) = best.fidelity, best.auc
+    told = "cannot tell" if not best.is_told_apart else "can tell" if auc < 0.7 else "easily tells"
     lines = [
         f"A classifier {told} the events of {result.best} from {len(result.test):,} held-out ones: its AUC is "
         f"{with_error(auc, error)}, where 0.5 is chance."
     ]
-    if moved := [name for name, shift in best.shifts.items() if shift.pvalue < 0.05 / len(best.shifts)]:
-        lines.append(f"Distributions that differ: {listing(moved)}.")
+    if not (best.is_told_apart or error < LARGEST_TELLING_ERROR):
+        lines.append("The held-out events are too few, or their weights too uneven, for that to say much.")
+    if best.differing:
+        lines.append(f"Distributions that differ: {listing(best.differing)}.")
     lines.append(
-        f"Modes are missing: {own.uncovered.value:.1%} of the held-out events lie where hardly any are generated."
-        if own.misses_modes
+        f"Modes are missing: {found.uncovered.value:.1%} of the held-out events lie where hardly any are generated."
+        if found.misses_modes
         else "No missing mode was found."
     )
     lines.append(
-        f"It copies training events: {own.copied.value:.0%} of its events lie nearer to one than new events would."
-        if own.copies
+        f"It copies training events: at least {found.copied.value:.0%} of its events lie nearer to one than new "
+        "events would."
+        if found.copies
         else "No copying of training events was found."
     )
     return lines
@@ -45,7 +49,7 @@ def _models_table(result: Generation) -> Table:
     rows = [
         [
             name,
-            *(with_error(*figure) for figure in (own.auc, own.fidelity.uncovered, own.fidelity.copied)),
+            *(with_error(*figure) for figure in (own.test.auc, own.test.fidelity.uncovered, own.test.fidelity.copied)),
             f"{own.gan.kept_:,}",
             f"{own.seconds:.1f}",
         ]
@@ -62,7 +66,7 @@ def _models_table(result: Generation) -> Table:
 
 
 def _distributions(result: Generation) -> Iterator[Item]:
-    best, test = result.models[result.best], result.test
+    best, test = result.models[result.best].test, result.test
     real, made = (result.columns.compared(x, test.x) for x in (test.x, best.events))
     yield from comparison_plots(
         {
@@ -79,7 +83,9 @@ def _correlations(result: Generation) -> Iterator[Plot]:
     names = list(result.columns.compared(result.test.x[:1], result.test.x))
     shown = [i for i, name in enumerate(names) if name not in words_][:_MOST_CORRELATED]
     if len(shown) > 1:
-        real, made = (own[np.ix_(shown, shown)] for own in (result.correlation, result.models[result.best].correlation))
+        real, made = (
+            own[np.ix_(shown, shown)] for own in (result.correlation, result.models[result.best].test.correlation)
+        )
         figure, axes = canvas.panels(2, 2, (3.2, 3.2), 1.4, 1.4, 0.55)
         for ax, title, matrix in zip(axes, ("Held-out events", "Generated"), (real, made), strict=True):
             draw_matrix(ax, matrix, [names[i] for i in shown], "RdBu_r", -1)
@@ -91,7 +97,7 @@ def _correlations(result: Generation) -> Iterator[Plot]:
 
 def _images(result: Generation) -> Iterator[Plot]:
     shape, test = result.columns.image, result.test
-    for name, x in (("Held-out", test.x), ("Generated", result.models[result.best].events)) if shape else ():
+    for name, x in (("Held-out", test.x), ("Generated", result.models[result.best].test.events)) if shape else ():
         pixels = np.nan_to_num(x[:, len(result.columns.plain) :]).reshape(len(x), *shape or ()).sum(axis=3)
         images = [np.average(pixels, axis=0, weights=test.w), *pixels[:: len(pixels) // _EXAMPLES + 1]]
         yield Plot(f"images_{name.lower()}", f"{name} images", "", gallery(images, ["mean", *[""] * _EXAMPLES]))

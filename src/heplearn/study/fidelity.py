@@ -1,15 +1,19 @@
 """Whether generated events miss a part of the real ones, or copy training events."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from heplearn.arrays import Array, some_rows
-from heplearn.metrics import Estimate, weighted_mean
+from heplearn.metrics import Estimate
+from heplearn.metrics.weighted import weighted_share
 from heplearn.models.scaling import for_networks
 from heplearn.models.structured import plain_part
 from heplearn.program import Program, inputs
+from heplearn.study.units import drawn_by_weight
 
 MOST_EVENTS = 10_000
 _NEIGHBOURS, _FEWEST_GENERATED = 24, 4
@@ -36,24 +40,63 @@ class Fidelity:
         return self.copied.value > max(3 * self.copied.error, 0.05)
 
 
-def fidelity(train: Array, train_w: Array, held: Array, held_w: Array, generated: Array) -> Fidelity:
-    """`train_w` are positive, and `generated` is unweighted."""
+def fidelity(
+    train: Array,
+    train_w: Array,
+    held: Array,
+    held_w: Array,
+    generated: Array,
+    *,
+    train_units: Array | None = None,
+    held_units: Array | None = None,
+    counterparts: Array | None = None,
+) -> Fidelity:
+    """`train_w` are positive, and `generated` is unweighted.
+
+    Events that were given a training event's conditions lie near it without being copies. So if the first columns are
+    conditions, copies are sought among `counterparts`: the other columns, generated for each held-out event.
+    """
     rng, rows = np.random.default_rng(0), some_rows(np.arange(len(held)), MOST_EVENTS)
+    held, held_w, generated = held[rows], held_w[rows], generated[:MOST_EVENTS]
+    held_units = None if held_units is None else held_units[rows]
+    real = train[drawn_by_weight(train_w, train_units, rng)[: len(generated)]]
+    scale = _scaling(train)
+    is_uncovered = _lacks_generated_neighbours(scale(held), scale(real), scale(generated[: len(real)]), rng)
+    if counterparts is None:
+        tried = _Rows(generated, np.ones(len(generated)), None)
+    else:
+        tried = _Rows(counterparts[rows], held_w, held_units)
+    width = tried.x.shape[1]
+    copied = _copied(train[:, -width:], _Rows(held[:, -width:], held_w, held_units), tried)
+    return Fidelity(weighted_share(is_uncovered, held_w, held_units), copied)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    x: Array
+    w: Array
+    units: Array | None
+
+
+def _scaling(train: Array) -> Callable[[Array], Array]:
     scale = Program.of(for_networks(inputs(train.shape[1]), plain_part(train, np.arange(len(train)))))
-    train, held, generated = (scale.run(own).astype(float) for own in (train, held[rows], generated[:MOST_EVENTS]))
+    return lambda table: scale.run(np.ascontiguousarray(table)).astype(float)
 
-    real = rng.permutation(np.flatnonzero(rng.random(len(train)) * np.quantile(train_w, 0.99) < train_w))[
-        : len(generated)
-    ]
+
+def _lacks_generated_neighbours(held: Array, real: Array, generated: Array, rng: np.random.Generator) -> Array:
+    if 2 * len(real) < _NEIGHBOURS:
+        return np.zeros(len(held), bool)
     order = rng.permutation(2 * len(real))  # so that ties favour neither side
-    pool = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(order))).fit(
-        np.vstack([generated[: len(real)], train[real]])[order]
-    )
+    pool = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(np.vstack([generated, real])[order])
     near = np.sum(order[pool.kneighbors(held, return_distance=False)] < len(real), axis=1)
+    return np.asarray(near < _FEWEST_GENERATED)
 
-    index = NearestNeighbors(n_neighbors=1).fit(train)
-    of_held, of_generated = (index.kneighbors(own)[0][:, 0].round(6) for own in (held, generated))
+
+def _copied(train: Array, held: _Rows, generated: _Rows) -> Estimate:
+    scale = _scaling(train)
+    index = NearestNeighbors(n_neighbors=1).fit(scale(train))
+    of_held, of_generated = (index.kneighbors(scale(rows.x))[0][:, 0].round(6) for rows in (held, generated))
     close = np.quantile(of_held, _CLOSE, method="lower")
-    usual, found = weighted_mean(of_held <= close, held_w[rows]), weighted_mean(of_generated <= close)
-    copied = Estimate(found.value - usual.value, float(np.hypot(found.error, usual.error)))
-    return Fidelity(weighted_mean(near < _FEWEST_GENERATED, held_w[rows]), copied)
+    usual = weighted_share(of_held <= close, held.w, held.units)
+    found = weighted_share(of_generated <= close, generated.w, generated.units)
+    return Estimate(found.value - usual.value, math.hypot(found.error, usual.error))

@@ -14,11 +14,12 @@ from heplearn.events.images import Images
 from heplearn.events.inputs import Feature
 from heplearn.events.splits import Fold, stratified_parts
 from heplearn.metrics import Estimate
-from heplearn.metrics.shift import Shift, shift_test
+from heplearn.metrics.shift import Shift, moved, shift_test
 from heplearn.models.gan import CHECKS, GAN, MOST_COLUMNS, generated_like, told_apart
 from heplearn.models.options import checked_options
 from heplearn.models.problem import Part
-from heplearn.models.sampler import Columns
+from heplearn.models.sampler import Columns, Sampler
+from heplearn.models.two_sample import auc_pvalue
 from heplearn.run.config import Config, Split
 from heplearn.run.json_file import jsonable
 from heplearn.run.trained import Parts, StoredModel, Trained
@@ -29,28 +30,43 @@ from heplearn.study.figures import entries
 from heplearn.study.inputs import summarise_cancellation, weighted_correlation
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
+from heplearn.study.units import drawn_by_weight, numbered
 
+ALARM_LEVEL = 0.025  # for the classifier, and again for all columns together
 _MOST_TESTED, _MOST_VALUES = 50_000, 2_000_000
 _MEANING = "a generated event, for standard Gaussian noise"
 
 
 @dataclass(frozen=True)
-class Generated:
-    """One generator, and its `events` for the conditions of the test events, whose weights they take."""
+class Comparison:
+    """How a generator's `events`, made for the conditions of the test events and with their weights, match those."""
 
-    gan: GAN
-    seconds: float
     events: Array
     auc: Estimate
     shifts: dict[str, Shift]
     correlation: Array
     fidelity: Fidelity
 
+    @property
+    def is_told_apart(self) -> bool:
+        return auc_pvalue(self.auc) < ALARM_LEVEL
+
+    @property
+    def differing(self) -> list[str]:
+        return moved(self.shifts, ALARM_LEVEL)
+
+
+@dataclass(frozen=True)
+class Generated:
+    gan: GAN
+    seconds: float
+    test: Comparison
+
     def metrics(self) -> dict[str, Any]:
-        own = self.fidelity
-        test = entries("auc", self.auc) | entries("uncovered", own.uncovered) | entries("copied", own.copied)
-        test |= {"misses_modes": own.misses_modes, "copies": own.copies}
-        test |= {"columns": {name: shift._asdict() for name, shift in self.shifts.items()}}
+        found = self.test.fidelity
+        test = entries("auc", self.test.auc) | entries("uncovered", found.uncovered) | entries("copied", found.copied)
+        test |= {"misses_modes": found.misses_modes, "copies": found.copies}
+        test |= {"columns": {name: shift._asdict() for name, shift in self.test.shifts.items()}}
         validation = entries("auc", self.gan.checks_[self.gan.kept_])
         return {"type": "gan", "seconds": self.seconds, "kept": self.gan.kept_, "validation": validation, "test": test}
 
@@ -105,12 +121,11 @@ def conduct_generation(config: Config, folder: Path, log: Log) -> Generation:
     columns, table = _table(events, config)
     split = config.split = Split(test=config.split.test or 0.2, validation=config.split.validation or 0.1)
     assert split.test and split.validation
-    # Equal rows are not kept together: with discrete columns, they are part of the distribution.
+    # Rows that are equal by chance are not kept together: with discrete columns, they are part of the distribution.
     used = events.w != 0
-    keys, shares = (
-        np.cumsum(used) if events.ids is None else events.ids,
-        [1 - split.test - split.validation, split.validation, split.test],
-    )
+    keys = np.cumsum(used) if events.units is None else events.unit_keys
+    keys = keys if events.ids is None or events.copies else events.ids
+    shares = [1 - split.test - split.validation, split.validation, split.test]
     fold = Fold.from_parts(stratified_parts(keys, events.sample, shares, used, config.seed), used)
     train, validation, test = (
         Part(table, rows, np.zeros(len(rows), np.int8), events.w[rows])
@@ -126,7 +141,8 @@ def conduct_generation(config: Config, folder: Path, log: Log) -> Generation:
             )
         if gan.diverged_:
             log.warn(f"Model {name!r}: {gan.diverged_}")
-        models[name] = _judged(gan, time.perf_counter() - start, train, test, columns, config.seed)
+        seconds, learnt = time.perf_counter() - start, replace(train, w=gan.positive_)
+        models[name] = Generated(gan, seconds, compared(gan.sampler_, learnt, test, events.units, columns, config.seed))
     summarise_cancellation([gan.cancellation_] if gan.cancellation_ else [], log)
     return Generation(
         config, events, columns, test, _correlation(columns.compared(test.x, test.x), test.w), models, log
@@ -184,25 +200,26 @@ def _correlation(columns: dict[str, Array], w: Array) -> Array:
     return weighted_correlation(np.column_stack(list(columns.values())).astype(float), w / np.abs(w).mean())[0]
 
 
-def _judged(gan: GAN, seconds: float, train: Part, test: Part, columns: Columns, seed: int) -> Generated:
-    sampler = gan.sampler_
-    events = generated_like(sampler, test, columns, seed + 1)
+def compared(sampler: Sampler, train: Part, test: Part, units: Array | None, columns: Columns, seed: int) -> Comparison:
+    """`train` has positive weights. `units` numbers the events in the table of both parts."""
+    events, test_units = generated_like(sampler, test, columns, seed + 1), numbered(units, test.rows)
     real, made = (columns.compared(x, test.x) for x in (test.x, events))
-    words = {feature.name for feature in columns.generated if feature.categories}
+    words, count = {feature.name for feature in columns.generated if feature.categories}, len(columns.conditions)
     shifts = {
-        name: shift_test(real[name], made[name], test.w, test.w, name in words)
-        for name in list(real)[len(columns.conditions) :]
+        name: shift_test(real[name], made[name], test.w, test.w, name in words, np.tile(test_units, 2))
+        for name in list(real)[count:]
     }
-    free = np.vstack(list(sampler.events(sampler.drawn_conditions(MOST_EVENTS, seed), seed + 2)))
-    seen = replace(train, w=gan.positive_).sample()
-    tables = [np.column_stack(list(columns.compared(x, test.x).values())) for x in (seen.x, test.x, free)]
-    checks = fidelity(tables[0], seen.w, tables[1], test.w, tables[2])
-    return Generated(
-        gan,
-        seconds,
-        events,
-        told_apart(test, events, test.w, columns, seed),
-        shifts,
-        _correlation(made, test.w),
-        checks,
-    )
+
+    def table(x: Array) -> Array:
+        return np.column_stack(list(columns.compared(x, test.x).values()))
+
+    seen = train.sample()
+    seen_units = None if units is None else units[seen.rows]
+    given = seen[drawn_by_weight(seen.w, seen_units, np.random.default_rng(seed + 1))[:MOST_EVENTS]].x[:, :count]
+    free = np.vstack(list(sampler.events([given if count else np.empty((MOST_EVENTS, 0), np.float32)], seed + 2)))
+    checks = fidelity(
+        table(seen.x), seen.w, table(test.x), test.w, table(free),
+        train_units=seen_units, held_units=test_units, counterparts=table(events)[:, count:] if count else None,
+    )  # fmt: skip
+    auc = told_apart(test, events, test.w, columns, seed, test_units)
+    return Comparison(events, auc, shifts, _correlation(made, test.w), checks)
