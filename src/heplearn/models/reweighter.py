@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.splits import Fold, parts_by_fold, row_keys, scramble
+from heplearn.metrics.weighted import unit_numbers
 from heplearn.models.base import Model
 from heplearn.models.blend import BlendClassifier
 from heplearn.models.options import Count, Positive, checked_options, event_weights
@@ -54,27 +55,39 @@ class Reweighter(BaseEstimator):
         y = np.repeat([0, 1], [len(x) for x in samples])
         return self.learn(np.concatenate(samples), y, np.concatenate(weights), inputs(self.n_features_in_))
 
-    def learn(self, x: Array, y: Array, w: Array, encoded: Node, advance: Callable[[], None] = lambda: None) -> Self:
-        """Fit to raw features, with `y` 1 for the reference. `encoded` is what the classifier sees of them."""
+    def learn(
+        self,
+        x: Array,
+        y: Array,
+        w: Array,
+        encoded: Node,
+        advance: Callable[[], None] = lambda: None,
+        ids: Array | None = None,
+    ) -> Self:
+        """Fit to raw features, with `y` 1 for the reference. `encoded` is what the classifier sees of them.
+
+        Rows that share events need `ids`, from which the folds then follow.
+        """
         checked_options(type(self), self.get_params(deep=False))
         if self.folds < 2 or np.bincount(y[w != 0], minlength=2).min() < _FEWEST_EVENTS:
             raise InputError(f"reweighting needs at least 2 folds, and {_FEWEST_EVENTS} events in each sample.")
         seed, used = int(check_random_state(self.random_state).randint(2**31 - 1)), w != 0
         table = Program.of(encoded).run(x)
-        self.router_ = Program.of(_fingerprint(encoded, Part(table, np.flatnonzero(used), y[used], w[used])))
-        prints = self.router_.run(x)[:, 0].astype(np.uint64)
-        parts = parts_by_fold(_training_ids(prints, x, used, self.folds), y, self.folds, 0.125, used, seed)
+        events = Part(table, np.flatnonzero(used), y[used], w[used])
+        self.router_ = Program.of(_fingerprint(encoded, events)) if ids is None else None
+        parts = parts_by_fold(self.training_ids(x, w, ids), y, self.folds, 0.125, used, seed)
+        units = None if ids is None else unit_numbers(ids)
 
         def log_ratio(k: int) -> Node:
             fold = Fold.from_parts(parts[k], used)
             train, validation = (Part(table, rows, y[rows], w[rows]) for rows in (fold.train, fold.validation))
-            problem = pose("binary", 1, train, validation, balance=True, seed=seed + k)[0]
+            problem = pose("binary", 1, train, validation, balance=True, seed=seed + k, units=units)[0]
             model = (self.classifier or BlendClassifier()).seeded_copy(seed + k).learn(problem)
             advance()
             return model.learnt_(encoded).clip(-abs(np.log(self.limit)), abs(np.log(self.limit)))
 
         factors = [apply("exp", ratio) for ratio in run_jobs([partial(log_ratio, k) for k in range(self.folds)])]
-        raw = run_by_fold([Program.of(factor).run for factor in factors], x, prints)[:, 0]
+        raw = run_by_fold([Program.of(factor).run for factor in factors], x, self._routes(x, ids))[:, 0]
         scale = w[y == 0].sum() / np.sum((w * raw)[y == 0])
         if not scale > 0:
             raise InputError("the reweighted source has no positive sum of weights; it has too few events.")
@@ -85,8 +98,17 @@ class Reweighter(BaseEstimator):
         """Return the factor for each event."""
         check_is_fitted(self, "programs_")
         x = self._validate(X, False)
-        prints = self.router_.run(x)[:, 0].astype(np.uint64)
-        return run_by_fold([program.run for program in self.programs_], x, prints)[:, 0]
+        return run_by_fold([program.run for program in self.programs_], x, self._routes(x, None))[:, 0]
+
+    def training_ids(self, x: Array, w: Array, ids: Array | None) -> Array:
+        """Return numbers whose remainder is the fold that did not learn from the row."""
+        return _training_ids(self._routes(x, None), x, w != 0, self.folds) if ids is None else ids
+
+    def _routes(self, x: Array, ids: Array | None) -> Array:
+        if ids is not None:
+            return ids
+        assert self.router_
+        return self.router_.run(x)[:, 0].astype(np.uint64)
 
     def _validate(self, X: ArrayLike, reset: bool) -> Array:
         return np.asarray(validate_data(self, X, dtype=np.float32, ensure_all_finite=False, reset=reset))

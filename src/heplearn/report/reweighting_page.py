@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from heplearn.errors import listing
+from heplearn.models.two_sample import LARGEST_TELLING_ERROR
 from heplearn.report import canvas, words
 from heplearn.report.canvas import COLOURS, Plot
 from heplearn.report.comparison import Series, comparison_plots
@@ -15,10 +17,18 @@ from heplearn.study.reweighting import Reweighting
 
 def verdict(result: Reweighting) -> list[str]:
     before, after = result.before, result.after
-    agrees = after.auc.value < 0.5 + max(2 * after.auc.error, 0.005)
+    if after.is_told_apart:
+        state = "can still be told from the reference"
+    elif after.differing:
+        state = "still differs from the reference in single features"
+    elif after.auc.error < LARGEST_TELLING_ERROR:
+        state = "cannot be told from the reference"
+    else:
+        state = "cannot be told from the reference, but has too few effective events for that to say much"
     return [
-        f"The reweighted source {'cannot' if agrees else 'can still'} be told from the reference: a fresh classifier "
-        f"has an AUC of {words.with_error(*after.auc)}, against {words.with_error(*before.auc)} before.",
+        f"The reweighted source {state}: a fresh classifier has an AUC of {words.with_error(*after.auc)}, against "
+        f"{words.with_error(*before.auc)} before.",
+        *([f"Features that still differ: {listing(after.differing)}."] if after.differing else []),
         f"The source's effective events go from {before.effective_events:,.0f} to {after.effective_events:,.0f}.",
         "Multiply each event's weight by `reweight`. The factors keep the source's yield, and each comes from a "
         "model that never saw the event.",
@@ -32,8 +42,8 @@ def agreement_table(result: Reweighting) -> words.Table:
     ]
     header = ["Feature", "KS distance before", "p before", "KS distance after", "p after"]
     caption = (
-        "The smallest p-value is 0.005. Those after reweighting are a rough guide: the weights were fitted to "
-        "these samples."
+        "The smallest p-value is 0.005. The factors were fitted to these samples, so a small p after reweighting "
+        "shows a difference, and a large one is expected."
     )
     return words.Table("Agreement of each feature", header, rows, caption)
 
@@ -72,7 +82,11 @@ def page(result: Reweighting) -> Page:
     sections: dict[str, Iterable[Item]] = {
         "": [agreement_table(result), warnings],
         "Distributions": _distributions(result),
-        "Events": [words.samples_table(result.events), words.omitted_listing(result.log)],
+        "Events": [
+            words.samples_table(result.events),
+            words.omitted_listing(result.log),
+            Notes("", result.log.notes) if result.log.notes else None,
+        ],
         "Config": [words.Listing("Config", config_text(result.config))],
     }
     return Page("heplearn reweighting", verdict(result), sections, [agreement_table(result)])
