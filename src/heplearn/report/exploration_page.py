@@ -8,8 +8,8 @@ import numpy as np
 from heplearn.arrays import some_rows
 from heplearn.report import canvas, input_plots, words
 from heplearn.report.canvas import Plot, colour
-from heplearn.report.page import Item, Page
-from heplearn.study.exploring import Exploration
+from heplearn.report.page import Item, Notes, Page
+from heplearn.study.exploring import Clustering, Exploration
 
 _TITLES = {"kmeans": "k-means", "mixture": "Gaussian mixture"}
 
@@ -17,15 +17,23 @@ _TITLES = {"kmeans": "k-means", "mixture": "Gaussian mixture"}
 def verdict(found: Exploration) -> list[str]:
     shares, means, mixture = np.cumsum(found.pca.explained_variance_ratio_), *found.clusterings.values()
     silhouette = means.quality.get(means.count, np.nan)
-    clarity = "well separated" if silhouette > 0.5 else "overlapping" if silhouette > 0.4 else "not clearly separate"
+    quality = f" (silhouette {silhouette:.2f})" if np.isfinite(silhouette) else ""
     return [
         f"{np.searchsorted(shares, 0.9) + 1} of {len(shares)} principal components hold 90 % of the variance "
         "of the standardised features.",
-        f"k-means has {means.count} clusters"
-        + (f", which are {clarity} (silhouette {silhouette:.2f})." if np.isfinite(silhouette) else "."),
-        f"The Gaussian mixture has {mixture.count} component(s); a single group that is not Gaussian also "
-        "takes several.",
+        f"k-means has {means.count} cluster(s){quality}{_separation(means, silhouette > 0.5)}.",
+        f"The Gaussian mixture has {mixture.count} component(s){_separation(mixture)}.",
     ]
+
+
+def _separation(found: Clustering, is_compact: bool = False) -> str:
+    if found.count == 1:
+        return ""
+    if found.groups == 1:
+        return ", with no clear gap between them: they may be parts of one group"
+    if found.groups == found.count:
+        return f", which are {'well ' * is_compact}separated by gaps"
+    return f", which gaps divide into {found.groups} groups"
 
 
 def _components(found: Exploration) -> Iterator[Item]:
@@ -89,6 +97,7 @@ def _clusters(found: Exploration) -> Iterator[Item]:
 def page(found: Exploration) -> Page:
     events, order = found.events, list(range(len(found.events.features)))
     sections: dict[str, Iterable[Item]] = {
+        "": [Notes("Warnings", found.log.warnings, is_warning=True) if found.log.warnings else None],
         "Events": [words.samples_table(events), words.omitted_listing(found.log)],
         "Inputs": input_plots.inputs(events, order, found.config.missing),
         "Correlations": input_plots.correlations(events, order, {"all events": found.correlation}),

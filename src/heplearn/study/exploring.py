@@ -14,6 +14,7 @@ from sklearn.mixture import GaussianMixture
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
+from heplearn.metrics.gaps import separate_groups
 from heplearn.models.encoding import Encoding
 from heplearn.models.pca import PCA
 from heplearn.models.problem import Part
@@ -27,19 +28,25 @@ from heplearn.study.inputs import correlations
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
 from heplearn.study.score_table import event_columns
+from heplearn.study.units import drawn_by_weight, independent_events
 
 MOST_CLUSTERS, _PATIENCE = 10, 3
 _KEPT_VARIANCE, _MOST_COMPONENTS = 0.99, 30
-_EVENTS_TO_CHOOSE, _EVENTS_TO_FIT = 4000, 100_000
+_EVENTS_TO_CHOOSE, _EVENTS_TO_MIX, _EVENTS_TO_FIT = 4000, 20_000, 100_000
+_FEWEST_DRAWN = 2 * MOST_CLUSTERS
 
 
 @dataclass(frozen=True)
 class Clustering:
-    """Clusters are numbered from the heaviest. `quality` is the criterion for each number that was tried."""
+    """Clusters are numbered from the heaviest. `quality` is the criterion for each number that was tried.
+
+    `groups` counts what is left when clusters with no gap between them are joined.
+    """
 
     labels: Array
     count: int
     quality: dict[int, float]
+    groups: int
 
 
 @dataclass(frozen=True)
@@ -60,8 +67,9 @@ class Exploration:
             {"samples": {name: asdict(total) for name, total in self.events.samples.items()}, "columns": self.columns}
             | {"explained_variance_ratio": self.pca.explained_variance_ratio_, "components": self.pca.components_}
             | {
-                name: {"clusters": own.count, "quality": {str(k): q for k, q in own.quality.items()}}
-                for name, own in self.clusterings.items()
+                name: {"clusters": found.count, "groups": found.groups}
+                | {"quality": {str(k): value for k, value in found.quality.items()}}
+                for name, found in self.clusterings.items()
             }
             | self.log.as_metrics()
         )
@@ -87,18 +95,28 @@ def conduct_exploration(config: Config, folder: Path, clusters: int | None, log:
     projection = pca.node(inputs(pca.n_features_in_)).take(range(min(max(kept, 3), pca.n_features_in_)))
     components = Program.of(projection).run(signed.table).astype(np.float32)
     positive = pose("binary", 1, signed, None, balance=False, seed=config.seed)[0].train.sample(_EVENTS_TO_FIT)
+    units = independent_events(events)
+    # Mixtures, silhouettes and gaps take no weights, so they get independent events that are drawn by weight.
+    rng = np.random.default_rng(config.seed)
+    drawn = positive.rows[drawn_by_weight(positive.w, None if units is None else units[positive.rows], rng)]
+    if len(drawn) < _FEWEST_DRAWN and np.ptp(positive.w) > 0:
+        log.warn("A few events carry nearly all the weight, so the Gaussian mixture and the silhouettes ignore it.")
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        found = _cluster(components, positive, clusters, config.seed)
+        found = _cluster(components, positive, drawn, clusters, config.seed)
     (correlation,) = correlations(events, config.missing, log).values()
-    clusterings = {name: _by_weight(*own, events.w) for name, own in found.items()}
+    tested = drawn[:_EVENTS_TO_MIX]
+    clusterings = {
+        name: _by_weight(labels, quality, events.w, separate_groups(components[tested], labels[tested]))
+        for name, (labels, quality) in found.items()
+    }
     return Exploration(config, events, encoding.expressions(), pca, components, correlation, clusterings, log)
 
 
-def _cluster(points: Array, events: Part, count: int | None, seed: int) -> dict[str, tuple[Array, dict[int, float]]]:
-    x, rng = points[events.rows].astype(np.float64), np.random.default_rng(seed)
-    # Mixtures and silhouettes take no weights, so they get events drawn by weight, none twice.
-    drawn = rng.permutation(x[rng.random(len(x)) * np.quantile(events.w, 0.99) < events.w])
-    drawn = drawn if len(drawn) >= 2 * MOST_CLUSTERS else x
+def _cluster(
+    points: Array, events: Part, drawn_rows: Array, count: int | None, seed: int
+) -> dict[str, tuple[Array, dict[int, float]]]:
+    x = points[events.rows].astype(np.float64)
+    drawn = points[drawn_rows].astype(np.float64) if len(drawn_rows) >= max(_FEWEST_DRAWN, count or 0) else x
     few, most = (
         drawn[:_EVENTS_TO_CHOOSE],
         min(MOST_CLUSTERS, len(np.unique(drawn[:_EVENTS_TO_CHOOSE], axis=0)), len(drawn) // 5),
@@ -121,7 +139,7 @@ def _cluster(points: Array, events: Part, count: int | None, seed: int) -> dict[
         if k - min(criteria, key=criteria.__getitem__) >= _PATIENCE:
             break
     means = k_means(count or max(silhouettes, key=silhouettes.__getitem__, default=1)).fit(x, sample_weight=events.w)
-    mixed = mixture(count or min(criteria, key=criteria.__getitem__, default=1)).fit(drawn[:20_000])
+    mixed = mixture(count or min(criteria, key=criteria.__getitem__, default=1)).fit(drawn[:_EVENTS_TO_MIX])
 
     def labels(model: Any) -> Array:
         return np.concatenate(
@@ -131,6 +149,7 @@ def _cluster(points: Array, events: Part, count: int | None, seed: int) -> dict[
     return {"kmeans": (labels(means), silhouettes), "mixture": (labels(mixed), criteria)}
 
 
-def _by_weight(labels: Array, quality: dict[int, float], w: Array) -> Clustering:
+def _by_weight(labels: Array, quality: dict[int, float], w: Array, groups: int) -> Clustering:
     used, labels = np.unique(labels, return_inverse=True)
-    return Clustering(np.argsort(np.argsort(-np.bincount(labels, w)))[labels].astype(np.int32), len(used), quality)
+    numbers = np.argsort(np.argsort(-np.bincount(labels, w)))
+    return Clustering(numbers[labels].astype(np.int32), len(used), quality, groups)
