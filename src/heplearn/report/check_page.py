@@ -5,29 +5,46 @@ from collections.abc import Iterable
 import numpy as np
 
 from heplearn.errors import listing
+from heplearn.models.two_sample import LARGEST_TELLING_ERROR
 from heplearn.report.comparison import Series, comparison_plots
 from heplearn.report.page import Item, Notes, Page
 from heplearn.report.words import Table, number, with_error
 from heplearn.study.checking import Check
+from heplearn.study.new_events import Side
+from heplearn.study.weighing import in_words
 
 
 def verdict(check: Check) -> list[str]:
-    sizes = f"{len(check.new.w):,} new events and {len(check.reference.w):,} of the run ({check.against})"
-    told = f"A classifier tells them apart with an AUC of {with_error(*check.auc)}; 0.5 would be no better than chance."
+    sizes = f"{_size(check.new, 'new events')} and {_size(check.reference, 'events of the run')} ({check.against})"
+    told = f"A classifier that tries to tell them apart has an AUC of {with_error(*check.auc)}, where 0.5 is chance."
     if not check.shifted:
-        return [f"No shift was found between {sizes}: p = {number(check.pvalue, 2)}.", told]
-    moved = (
-        f"Features that moved: {listing(check.moved)}."
-        if check.moved
-        else "No single feature moved clearly; the score or the correlations did."
-    )
-    return [f"The events have shifted: p = {number(check.pvalue, 2)}, for {sizes}.", moved, told]
+        lines = [f"No shift was found between {sizes}: p = {number(check.pvalue, 2)}.", told]
+        if not check.auc.error < LARGEST_TELLING_ERROR:
+            lines.append("With so few effective events, only a large shift would show.")
+        return lines + in_words(check.plans)
+    if check.moved:
+        moved = f"Features that moved: {listing(check.moved)}."
+    else:
+        moved = f"No single feature moved clearly; {'the score' if check.moved_scores else 'their combination'} did."
+    lines = [f"The events have shifted: p = {number(check.pvalue, 2)}, for {sizes}.", moved, told]
+    lines += in_words(check.plans)
+    if not all(plan.is_normalised for plan in check.plans):
+        lines.append(
+            "Those weights lack the scales of the study's samples. If the events are simulation of several processes, "
+            "check each alone with --against SAMPLE, or give --weight the whole weight."
+        )
+    return lines
+
+
+def _size(side: Side, what: str) -> str:
+    return f"{len(side.w):,} rows of " * (side.events < len(side.w)) + f"{side.events:,} {what}"
 
 
 def shifts_table(check: Check, most: int | None = None) -> Table:
     shifts = [*list(check.features.items())[:most], *list(check.scores.items())[:most]]
+    moved = {*check.moved, *check.moved_scores}
     rows = [
-        [name, *(number(value, 3) for value in (*shift[1:], shift.pvalue)), "yes" * (name in check.moved)]
+        [name, *(number(value, 3) for value in (*shift[1:], shift.pvalue)), "yes" * (name in moved)]
         for name, shift in shifts
     ]
     caption = "Only shapes are compared. Each p-value is that of one test; the verdict allows for their number."

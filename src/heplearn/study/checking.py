@@ -1,51 +1,34 @@
 """Tests whether new events look like those that a run was trained on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
 
 from heplearn import metrics
 from heplearn.arrays import Array
 from heplearn.errors import InputError, suggest
-from heplearn.events.expression import Expression
-from heplearn.events.features import FeatureReader
-from heplearn.events.formats import open_sources
-from heplearn.events.inputs import Data
-from heplearn.events.per_object import with_rows
-from heplearn.events.select import chunks_for, event_ids, finite, passing
+from heplearn.events.per_object import as_studied
 from heplearn.events.source import Source
 from heplearn.metrics import Estimate
-from heplearn.metrics.shift import Shift, shift_test
-from heplearn.models.two_sample import classifier_test
-from heplearn.run.blinding import Blindfold, Blinding, blinding_of
+from heplearn.metrics.shift import Shift, moved, shift_test
+from heplearn.models.two_sample import auc_pvalue, classifier_test
+from heplearn.run.blinding import blinding_of
 from heplearn.run.json_file import jsonable
 from heplearn.run.trained import Trained
-from heplearn.study.columns import refuse_unused_weights
+from heplearn.study import format1
 from heplearn.study.log import Log
+from heplearn.study.new_events import Region, Selection, Side
+from heplearn.study.reference import KnownSample
+from heplearn.study.units import numbered
+from heplearn.study.weighing import Plan, Planner, in_words, refuse_unknown_mixture
 
 ALARM_LEVEL = 0.05
 # How the level is shared out; the rest is a margin for the tests' approximations.
 _FEATURES_SHARE, _SCORE_SHARE, _CLASSIFIER_SHARE = 0.6, 0.1, 0.2
-_MOST_EVENTS, _MOST_VALUES = 100_000, 10_000_000
 _FEWEST_EVENTS = 30
-
-
-@dataclass(frozen=True)
-class Side:
-    """Raw features, weights, scores (NaN if the model saw the event), and what the classifier compares."""
-
-    x: Array
-    w: Array
-    scores: Array
-    representation: Array
-
-    def column(self, i: int, trained: Trained) -> Array:
-        values = self.x[:, i].astype(np.float64)
-        return np.where(trained.features[i].is_gap(values, trained.missing), np.nan, values)
 
 
 @dataclass(frozen=True)
@@ -56,6 +39,7 @@ class Check:
     against: str
     reference: Side
     new: Side
+    plans: list[Plan]
     features: dict[str, Shift]
     scores: dict[str, Shift]
     auc: Estimate
@@ -63,12 +47,15 @@ class Check:
 
     @property
     def moved(self) -> list[str]:
-        level = ALARM_LEVEL * _FEATURES_SHARE / len(self.features)
-        return [name for name, shift in self.features.items() if shift.pvalue < level]
+        return moved(self.features, ALARM_LEVEL * _FEATURES_SHARE)
+
+    @property
+    def moved_scores(self) -> list[str]:
+        return moved(self.scores, ALARM_LEVEL * _SCORE_SHARE)
 
     @property
     def auc_pvalue(self) -> float:
-        return float(ndtr((0.5 - self.auc.value) / max(self.auc.error, 1e-9)))
+        return auc_pvalue(self.auc)
 
     @property
     def pvalue(self) -> float:
@@ -85,6 +72,8 @@ class Check:
         return jsonable(
             {"shifted": self.shifted, "pvalue": self.pvalue, "against": self.against, "moved": self.moved}
             | {"events": {"reference": len(self.reference.w), "new": len(self.new.w)}}
+            | {"independent_events": {"reference": self.reference.events, "new": self.new.events}}
+            | {"weighting": in_words(self.plans)}
             | {
                 key: {name: shift._asdict() for name, shift in getattr(self, key).items()}
                 for key in ("features", "scores")
@@ -103,6 +92,7 @@ def conduct_check(
     log: Log,
     folder: Path | None = None,
 ) -> Check:
+    """`folder` is the run's."""
     if "weight" not in trained.arrays:
         raise InputError("this run keeps no labelled events to check against.")
     stored, blinding = trained.arrays, None if unblind else blinding_of(trained)
@@ -112,51 +102,65 @@ def conduct_check(
         )
     if blinding:
         log.note("The run is blind, so only the events that it may show are compared, on both sides.")
-    rows = np.flatnonzero(
-        _chosen(trained, against) & _in_region(trained, cut) & (stored["visible"] if blinding else True)
-    )
-    sources = with_rows(sources, trained.rows)
-    x, ids = stored["reference"][rows], stored["ids"][rows] if trained.folds else None
-    model = trained.model(None)
-    given = stored["scores"][rows] if "scores" in stored else model.score(x[:, : model.inputs], ids)
-    reference = Side(
-        x,
-        stored["weight"][rows],
-        np.where(stored["held_out"][rows, None], given, np.nan),
-        trained.reference_representation(rows),
-    )
+    region = Region(cut, trained) if cut else None
+    is_chosen = _chosen(trained, against) & (stored["visible"] if blinding else True)
+    rows = np.flatnonzero(is_chosen & region.holds_reference if region else is_chosen)
+    samples, units = _origins(trained, folder)
+    reference = _reference(trained, rows, units)
     _require_enough(reference, "the run's reference events")
     log.begin("Reading")
-    weights = {list(trained.sample_weights.values())[k] for k in np.unique(stored["sample"][rows])}
-    new = _some_events(
-        trained, _selected(trained, sources, cut, weight or _study_weight(weights, sources, trained, log), blinding)
+    planner = Planner(
+        trained, samples, np.unique(stored["sample"][rows]), units, Selection(trained, None, blinding).features
     )
+    plans = planner.plans(as_studied(sources, trained.rows, trained.missing), weight)
+    new = Selection(trained, region, blinding).side(plans)
+    refuse_unknown_mixture(plans, new.w)
     _require_enough(new, "the new events")
     log.begin("Comparing")
+    return Check(trained, against or "all events", reference, new, plans, *_compared(trained, reference, new), log)
+
+
+def _origins(trained: Trained, folder: Path | None) -> tuple[list[KnownSample], Array | None]:
+    """Return the study's samples, and for each reference row a key that rows of one event share."""
+    if "samples" in trained.facts:
+        return [KnownSample.from_facts(facts) for facts in trained.facts["samples"]], trained.arrays.get("unit")
+    assert folder
+    return format1.known_samples(trained, folder), format1.reference_units(trained, folder)
+
+
+def _reference(trained: Trained, rows: Array, units: Array | None) -> Side:
+    stored, model = trained.arrays, trained.model(None)
+    x, ids = stored["reference"][rows], stored["ids"][rows] if trained.folds else None
+    scores = stored["scores"][rows] if "scores" in stored else model.score(x[:, : model.inputs], ids)
+    fresh = np.where(stored["held_out"][rows, None], scores, np.nan)
+    return Side(x, stored["weight"][rows], fresh, trained.reference_representation(rows), numbered(units, rows))
+
+
+def _compared(trained: Trained, old: Side, new: Side) -> tuple[dict[str, Shift], dict[str, Shift], Estimate]:
+    """Return the shifts of the features, ranked, those of the scores, and a classifier's AUC."""
+    is_new = np.repeat([0, 1], [len(old.w), len(new.w)])
+    units = np.append(old.units, old.events + new.units) if old.events + new.events < len(is_new) else None
     features = {
-        feature.name: shift_test(
-            reference.column(i, trained), new.column(i, trained), reference.w, new.w, bool(feature.categories)
-        )
-        for i, feature in enumerate(trained.features[: trained.keyed])
+        one.name: shift_test(old.column(i, trained), new.column(i, trained), old.w, new.w, bool(one.categories), units)
+        for i, one in enumerate(trained.features[: trained.keyed])
     }
-    fresh = [np.isfinite(side.scores[:, 0]) for side in (reference, new)]
+    i, j = (np.isfinite(side.scores[:, 0]) for side in (old, new))
+    fresh_units = None if units is None else units[np.append(i, j)]
     scores = {
-        name: shift_test(reference.scores[fresh[0], k], new.scores[fresh[1], k], reference.w[fresh[0]], new.w[fresh[1]])
+        name: shift_test(old.scores[i, k], new.scores[j, k], old.w[i], new.w[j], units=fresh_units)
         for k, name in enumerate(trained.outputs)
-        if min(reference.w[fresh[0]].sum(), new.w[fresh[1]].sum()) > 0
+        if min(old.w[i].sum(), new.w[j].sum()) > 0
     }
-    both = np.vstack([reference.representation, new.representation])
-    is_new = np.repeat([0, 1], [len(reference.w), len(new.w)])
-    auc = classifier_test(both, is_new, np.append(reference.w / reference.w.mean(), new.w / new.w.mean()), 0)
+    both, w = np.vstack([old.representation, new.representation]), np.append(old.w / old.w.mean(), new.w / new.w.mean())
     ranked = dict(sorted(features.items(), key=lambda item: (item[1].pvalue, -item[1].distance)))
-    return Check(trained, against or "all events", reference, new, ranked, scores, auc, log)
+    return ranked, scores, classifier_test(both, is_new, w, 0, units)
 
 
 def _require_enough(side: Side, what: str) -> None:
-    if side.w.sum() <= 0 or metrics.effective_size(side.w) < _FEWEST_EVENTS:
+    if (size := metrics.effective_size(side.w, side.units) * (side.w.sum() > 0)) < _FEWEST_EVENTS:
         raise InputError(
-            f"{what} are too few to compare: {len(side.w):,} pass the cuts, and {_FEWEST_EVENTS} effective "
-            "ones are needed."
+            f"{what} are too few to compare: {side.events:,} independent ones pass the cuts and have a weight. They "
+            f"count as {int(size)} effective events, and {_FEWEST_EVENTS} are needed."
         )
 
 
@@ -171,101 +175,3 @@ def _chosen(trained: Trained, against: str | None) -> Array:
     raise InputError(
         f"the run has no class or sample {against!r}. {suggest(against, [*trained.classes, *trained.sample_weights])}"
     )
-
-
-def _in_region(trained: Trained, cut: str | None) -> Array:
-    """Apply a cut to the reference events, which have only their features and spectators."""
-    if not cut:
-        return np.ones(len(trained.arrays["weight"]), bool)
-    return _passes(cut, _reference_columns(trained))
-
-
-def _reference_columns(trained: Trained) -> dict[str, Array]:
-    spectators = {name: trained.arrays[f"spectator{i}"] for i, name in enumerate(trained.spectators)}
-    return _named(trained, trained.arrays["reference"]) | spectators
-
-
-def _region(cut: str, columns: dict[str, Array]) -> Expression:
-    (source,) = open_sources(columns)
-    try:
-        return Expression(cut, source, "cut")
-    except InputError as error:
-        raise InputError(
-            f"{str(error).partition(': ')[2]} The cut must hold for the run's events too, so it can use "
-            "only the names of features and spectators."
-        ) from None
-
-
-def _passes(cut: str, columns: dict[str, Array]) -> Array:
-    region = _region(cut, columns)
-    return np.concatenate([region.passes(chunk) for chunk in chunks_for(region.source, [region])])
-
-
-def _named(trained: Trained, x: Array) -> dict[str, Array]:
-    return {feature.name: feature.decoded(values) for feature, values in zip(trained.features, x.T, strict=False)}
-
-
-def _study_weight(weights: set[str], sources: Sequence[Source], trained: Trained, log: Log) -> str:
-    """Use the reference events' own weight expression if the new files can, as simulation can and data cannot."""
-    try:
-        (text,) = weights
-        if all([Expression(text, source).columns for source in sources]):  # noqa: C419
-            log.note(f"The new events are weighted by {text!r}, as in the study; --weight gives another weight.")
-            return text
-    except ValueError:
-        pass
-    if weights != {"1"}:
-        refuse_unused_weights("new", sources, {feature.expression: "a feature" for feature in trained.features})
-    return "1"
-
-
-def _some_events(trained: Trained, selected: Iterator[tuple[Data, Array, Array]]) -> Side:
-    """Return the selected events, or a random choice of them if they are many."""
-    rng, held, model, luck_needed = np.random.default_rng(0), list[Array](), trained.model(None), 1.0
-    most = int(np.clip(_MOST_VALUES // len(trained.features), _MOST_EVENTS // 5, _MOST_EVENTS))
-    for data, w, ids in selected:
-        luck = rng.random(len(w))
-        rows = np.flatnonzero((luck <= luck_needed) & (w != 0))
-        data = data[rows]
-        routes = 0 * ids if model.networks else ids  # a network's reference is that of its first fold
-        scores = model.score(data.x[:, : model.inputs], routes[rows], data.objects)
-        scores[trained.was_seen(data.x)] = np.nan
-        arrays = [data.x, w[rows], scores, trained.representation(data), luck[rows]]
-        held = [np.concatenate(pair) for pair in zip(held, arrays, strict=True)] if held else arrays
-        if len(held[-1]) > most:
-            luck_needed = np.sort(held[-1])[most - 1]
-            held = [array[held[-1] <= luck_needed] for array in held]
-    return Side(*held[:-1])
-
-
-def _selected(
-    trained: Trained, sources: Sequence[Source], cut: str | None, weight: str, blinding: Blinding | None
-) -> Iterator[tuple[Data, Array, Array]]:
-    inputs = trained.features[: max(trained.model(None).inputs, trained.keyed)]
-    in_cut = _region(cut, _reference_columns(trained)).columns if cut else []
-    for source in sources:
-        features = FeatureReader(inputs, source, trained.missing, layout=trained.layout)
-        weigh, study_cut = (
-            Expression(weight, source, "weight"),
-            Expression(trained.cut, source, "cut") if trained.cut else None,
-        )
-        event_id = Expression(str(trained.event_id), source, "event id") if trained.folds else None
-        named = {
-            name: Expression(text, source, "spectator") for name, text in trained.spectators.items() if name in in_cut
-        }
-        blindfold = blinding and Blindfold(blinding, source, trained)
-        for chunk in chunks_for(
-            source, [*features.expressions, weigh, study_cut, event_id, blindfold, *named.values()], features.chunk_size
-        ):
-            chunk = chunk[passing(chunk, [study_cut, blindfold])]
-            data = features.read(chunk)
-            if cut:
-                rows = np.flatnonzero(
-                    _passes(cut, _named(trained, data.x) | {name: one.scalars(chunk) for name, one in named.items()})
-                )
-                chunk, data = chunk[rows], data[rows]
-            yield (
-                data,
-                finite(weigh, chunk),
-                event_ids(event_id, chunk) if event_id else np.zeros(len(chunk), np.uint64),
-            )

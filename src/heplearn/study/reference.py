@@ -59,9 +59,13 @@ class KnownSample:
     files: dict[str, int | None]
     rows: int | None
 
+    @property
+    def is_data(self) -> bool:
+        return self.rows is None
+
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> Self:
-        return cls(**facts | {"weighing": Weighing(**facts["weighing"])})
+        return cls(facts["name"], Weighing(**facts["weighing"]), facts["files"], facts["rows"])
 
 
 def sample_facts(config: Config, events: Events) -> dict[str, Any]:
