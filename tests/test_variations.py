@@ -70,6 +70,17 @@ def test_only_the_column_that_orders_a_collection_reorders_it():
     assert_array_equal(passed, events.Jet_pt[first][:, 0] > 50)
 
 
+@pytest.mark.parametrize("ordered_by", ["pt", "btag"])
+def test_one_event_alone_is_varied_as_among_many(ordered_by):
+    events, column = jets(ordered_by=ordered_by), f"Jet_{ordered_by}"
+    variations = {name: {"columns": {name: f"{name} * Jet_smear"}} for name in {"Jet_pt", column}}
+    features = ["Jet_flavour[0]", "Sum$(Jet_btag)"] + ["Jet_pt[0]"] * (ordered_by != "pt")
+    run = study(events, features=features, variations=variations)
+    together = run.predict(events[:300])
+    assert (together[f"score__{column}"] != together.score).any()
+    assert_allclose(pd.concat(run.predict(events[i : i + 1]) for i in range(15)), together[:15], rtol=1e-6)
+
+
 def test_scores_of_jets_line_up_with_the_stored_order():
     events = jets()
     keys = {"rows": "Jet", "label": "Jet_flavour", "cut": "Jet_pt > 40", "features": ["Jet_pt / Jet_pt[0]", "Jet_btag"]}

@@ -93,6 +93,8 @@ class FeatureReader:
         values = expression.scalars(chunk)
         if not len(values):
             return np.empty(0)
+        if values.dtype == np.float16:  # its sentinels are not those of float32
+            values = expression.numbers(chunk)
         if self._learning and name not in self._vocabularies:
             self._vocabularies[name] = Vocabulary([], can_grow=is_text(values))
         vocabulary = self._vocabularies.get(name)
@@ -148,6 +150,8 @@ def _keep_from_sentinels(
         return
     with np.errstate(over="ignore"):
         rows = np.flatnonzero(np.isin(rounded, np.array(sentinels, np.float32)))
+    if expression.is_column and not chunk.sentinels:  # the usual case, and quick
+        rows = rows[~np.isin(exact[rows], sentinels)]
     if len(rows):
         rows = rows[np.isnan(expression.sentinels(chunk)[rows])]
         away = np.where(exact[rows] < rounded[rows], -np.inf, np.inf).astype(np.float32)

@@ -16,7 +16,7 @@ from heplearn.events.expression import Expression, lists, operations
 from heplearn.events.graphs import Graphs
 from heplearn.events.images import Images, compact
 from heplearn.events.inputs import Layout, Objects
-from heplearn.events.per_object import have_same_lengths
+from heplearn.events.per_object import are_of_one_collection
 from heplearn.events.source import Chunk, Source, as_values, is_jagged, is_text
 
 MOST_PARTICLES = 5000
@@ -171,7 +171,7 @@ class GraphReader:
     def _is_of_particles(self, name: str) -> bool:
         """In one array of particles × values, a number in brackets picks a particle."""
         plain = [other for other in self._lists if self._source.columns[other].depth == 1]
-        return bool(plain) and have_same_lengths(self._source, name, plain[0])
+        return bool(plain) and are_of_one_collection(self._source, name, plain[0])
 
     def _kept(self, chunk: Chunk) -> tuple[Array, Array]:
         """Return the lengths of the lists in the file, and which of their elements are particles."""

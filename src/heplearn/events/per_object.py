@@ -12,6 +12,7 @@ import numpy as np
 
 from heplearn.arrays import Array, starts_of
 from heplearn.errors import InputError, suggest
+from heplearn.events.collections import is_of_another_collection
 from heplearn.events.source import Chunk, Source, Values, as_values, is_jagged
 
 
@@ -69,7 +70,7 @@ class PerObject(Source):
         return name in self._members
 
     def is_of_objects(self, name: str) -> bool:
-        return name.startswith(self._prefixes) or have_same_lengths(self._events, name, self._members[0])
+        return name.startswith(self._prefixes) or are_of_one_collection(self._events, name, self._members[0])
 
     def count(self) -> int:
         return self._events.count()
@@ -88,8 +89,10 @@ class PerObject(Source):
         return _by_object(self._events.no_events(self._with_counter(names)))
 
 
-def have_same_lengths(source: Source, name: str, other: str) -> bool:
-    """Whether two lists are equally long in every event of the source."""
+def are_of_one_collection(source: Source, name: str, other: str) -> bool:
+    """Whether two lists are equally long in every event of the source, and their names allow it."""
+    if is_of_another_collection(name, other, source):
+        return False
     if (key := ("same lengths", name, other)) not in source.findings:
         source.findings[key] = name == other or all(
             np.array_equal(ak.num(chunk.columns[name]), ak.num(chunk.columns[other]))

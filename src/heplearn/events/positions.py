@@ -5,14 +5,14 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.events.splits import row_keys, scramble
 
-ENTRY = "Entry$"
+FOLD_INDEX = ("fold_keys", "fold_of_key")
 
 
 def uses_entry(event_id: str | None) -> bool:
-    return ENTRY in (event_id or "")
+    return "Entry$" in (event_id or "")
 
 
-def count_rows(ids: Array, file: Array, entry: Array) -> bool:
+def _count_rows(ids: Array, file: Array, entry: Array) -> bool:
     """Whether stored ids rise by one an entry in every file, and start at 0 or 1 in some."""
     offsets = ids.astype(np.int64) - entry
     is_steady = (offsets[1:] == offsets[:-1]) | (file[1:] != file[:-1])
@@ -20,7 +20,7 @@ def count_rows(ids: Array, file: Array, entry: Array) -> bool:
 
 
 def are_positions(event_id: str | None, ids: Array, file: Array, entry: Array) -> bool:
-    return uses_entry(event_id) or count_rows(ids, file, entry)
+    return uses_entry(event_id) or _count_rows(ids, file, entry)
 
 
 def within_files(ids: Array, file: Array) -> Array:

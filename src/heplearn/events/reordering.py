@@ -1,7 +1,7 @@
 """A collection that was stored in the order of a column is put in the order of that column's varied values."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,6 +9,7 @@ import awkward as ak
 import numpy as np
 
 from heplearn.arrays import Array, starts_of
+from heplearn.events.collections import is_of_another_collection, is_pt, pt_beside, stem_of
 from heplearn.events.expression import Expression, lists
 from heplearn.events.per_object import ObjectChunk
 from heplearn.events.source import Chunk, Source, Values, is_jagged
@@ -27,20 +28,33 @@ class _Order:
 
 
 class Reordering:
-    """For the chunks of one source, which `expressions` will be evaluated on."""
+    """For the chunks of one source, which `expressions` will be evaluated on.
 
-    def __init__(self, source: Source, expressions: Iterable[object]) -> None:
-        self._source, self._orders = source, dict[str, _Order | None]()
+    `known` has the `signs` that were found in training, for a source with too few events to show its order.
+    """
+
+    def __init__(self, source: Source, expressions: Iterable[object], known: Mapping[str, int] | None = None) -> None:
+        self._source, self._known, self._orders = source, known or {}, dict[str, _Order | None]()
         self._pointers = [pair for one in expressions if isinstance(one, Expression) for pair in one.pointers]
+
+    @property
+    def signs(self) -> dict[str, int]:
+        """For each varied list so far: 1 if it was stored rising, -1 if falling, and 0 if it orders nothing."""
+        return {name: order.sign if order else 0 for name, order in self._orders.items()}
+
+    def moves_any(self, name: str, others: Iterable[str]) -> bool:
+        """Whether varying a column can move the elements of some of the others."""
+        order = _is_sortable(self._source, name) and _surveyed(self._source, name, others, self._known)
+        return bool(order and order.members)
 
     def __call__(self, stored: Chunk, varied: Chunk, changed: Iterable[str]) -> Chunk:
         """The rows stay the same objects, in the same order."""
         settled: set[str] = set()
-        for name in sorted(changed, key=lambda name: (not _is_pt(name), len(name))):
-            if name in settled or self._source.columns[name].depth != 1 or self._source.columns[name].dtype == "text":
+        for name in sorted(changed, key=lambda name: (not is_pt(name), len(name))):
+            if name in settled or not _is_sortable(self._source, name):
                 continue
             if name not in self._orders:
-                self._orders[name] = _surveyed(self._source, name, stored.columns)
+                self._orders[name] = _surveyed(self._source, name, stored.columns, self._known)
             if not (order := self._orders[name]):
                 continue
             settled |= order.members
@@ -73,9 +87,13 @@ class Reordering:
         """By its use in an expression, or by a name like Muon_jetIdx."""
         if any(pointer == name and target in order.members for pointer, target in self._pointers):
             return True
-        stem = re.escape(_stem(key))
+        stem = re.escape(stem_of(key))
         start = "[_.]" if name in order.members else "(^|[_.])"
         return bool(stem and re.search(f"{start}{stem}_?(idx|index)", name, re.IGNORECASE))
+
+
+def _is_sortable(source: Source, name: str) -> bool:
+    return source.columns[name].depth == 1 and source.columns[name].dtype != "text"
 
 
 def _followed(moved_to: Array, positions: Array, starts: Array, counts: Array) -> Array:
@@ -98,10 +116,10 @@ def _permutation(before: Values, after: Values, sign: int) -> Array | None:
     return None if np.array_equal(old, new) else taken
 
 
-def _surveyed(source: Source, key: str, names: Iterable[str]) -> _Order | None:
+def _surveyed(source: Source, key: str, names: Iterable[str], known: Mapping[str, int]) -> _Order | None:
     """Look at the start of the source, whatever the size of its chunks."""
     others = [name for name in names if source.columns[name].depth]
-    rival = None if _is_pt(key) else _pt_beside(key, source)
+    rival = None if is_pt(key) else pt_beside(key, source)
     ranked = {name: Expression(name, source) for name in (key, rival) if name}
     steps: dict[str, list[Array]] = {name: [np.empty(0)] for name in ranked}
     lengths, alike = [np.empty(0, int)], set(others)
@@ -113,51 +131,23 @@ def _surveyed(source: Source, key: str, names: Iterable[str]) -> _Order | None:
             steps[name].append(ak.to_numpy(ak.flatten(values[:, 1:] - values[:, :-1])))
         if sum(map(len, steps[key])) >= _SURVEY_PAIRS:
             break
-    signs = {name: _sign(np.concatenate(found), _is_pt(name)) for name, found in steps.items()}
-    if not signs[key] or (rival and signs[rival]):  # a mass may follow the pT that the jets are ordered by
+    signs = {name: _sign(np.concatenate(found), name, known) for name, found in steps.items()}
+    if not signs[key] or (
+        rival and signs[rival] and not known.get(key)
+    ):  # a mass may follow the pT that the jets are ordered by
         return None
     counts = np.bincount(np.concatenate(lengths), minlength=1)
     if counts.sum() - counts.max() < _FEWEST_PAIRS:  # lengths that hardly vary say nothing, so names must
-        alike = {name for name in alike if not _is_of_another_collection(name, key, source)}
+        alike = {name for name in alike if not is_of_another_collection(name, key, source)}
     return _Order(signs[key], frozenset(alike))
 
 
-def _sign(steps: Array, is_pt: bool) -> int:
+def _sign(steps: Array, name: str, known: Mapping[str, int]) -> int:
     rises, falls = int(np.sum(steps > 0)), int(np.sum(steps < 0))
     if rises + falls < _FEWEST_PAIRS:
-        return -1 if is_pt and not rises else 0
+        return known.get(name, -1 if is_pt(name) and not rises else 0)
     return int(np.sign(rises - falls)) if max(rises, falls) >= _SHARE_IN_ORDER * (rises + falls) else 0
 
 
 def _has_lengths(values: Values, counts: Array) -> bool:
     return is_jagged(values) and np.array_equal(ak.num(values), counts)
-
-
-def _stem(name: str) -> str:
-    """
-    >>> [_stem(name) for name in ("Jet_pt_raw", "Jet.PT", "jetPt", "JetEta", "pt")]
-    ['Jet', 'Jet', 'jet', 'Jet', '']
-    """
-    match = re.match(r"[^_.]+(?=[_.])|.*[a-z0-9](?=[A-Z])", name)
-    return match[0] if match else ""
-
-
-def _is_pt(name: str) -> bool:
-    return bool(re.search(r"(?<![A-Za-z])(?i:pt)(?![a-z])|[a-z0-9]P[tT](?![a-z])", name))
-
-
-def _lists_with_stem(stem: str, source: Source) -> list[str]:
-    columns = source.columns.items()
-    return [name for name, column in columns if column.depth == 1 and not column.problem and _stem(name) == stem]
-
-
-def _pt_beside(name: str, source: Source) -> str | None:
-    stem = _stem(name)
-    return next(
-        (other for other in _lists_with_stem(stem, source) if other[len(stem) :].strip("_.").lower() == "pt"), None
-    )
-
-
-def _is_of_another_collection(name: str, key: str, source: Source) -> bool:
-    stem = _stem(name)
-    return stem not in ("", _stem(key)) and any(map(_is_pt, _lists_with_stem(stem, source)))

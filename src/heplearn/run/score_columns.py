@@ -13,6 +13,7 @@ from heplearn.events.graphs import Graphs
 from heplearn.events.inputs import Data
 from heplearn.events.objects import GraphReader
 from heplearn.events.per_object import as_studied
+from heplearn.events.reordering import Reordering
 from heplearn.events.select import chunks_for, event_ids
 from heplearn.events.source import Chunk, Source, Values
 from heplearn.run.trained import Trained
@@ -38,7 +39,7 @@ class ScoreReader:
     """The columns that a variation may change. With several models, each score's name ends in its model's."""
 
     def __init__(self, trained: Trained, request: Request, source: Source, with_id: bool) -> None:
-        self.trained, self.request, self.events = trained, request, source
+        self.request, self.events, self._outputs = request, source, trained.outputs
         (self.source,) = as_studied([source], trained.rows, trained.missing)
         names = [request.model] if isinstance(request.model, str) else list(dict.fromkeys(request.model or ()))
         self._models = {f"_{name}" * (len(names) > 1): trained.model(name) for name in names or [""]}
@@ -55,6 +56,7 @@ class ScoreReader:
                 f"{error} To mark events by another cut, or by none, pass --cut EXPRESSION or --cut 1."
             ) from None
         self.expressions = [*self.scorer.expressions, *filter(None, [self.cut])]
+        self.reordering = Reordering(self.source, self.expressions, trained.facts.get("orders"))
 
     def chunks(self, more: Sequence[Any]) -> Iterator[Chunk]:
         size = self.request.chunk_size or self.scorer.features.chunk_size
@@ -70,7 +72,7 @@ class ScoreReader:
             output + suffix: values
             for suffix, model in self._models.items()
             for output, values in zip(
-                self.trained.outputs, np.ascontiguousarray(scores_of(model, data, routes).T), strict=True
+                self._outputs, np.ascontiguousarray(scores_of(model, data, routes).T), strict=True
             )
         }
         if isinstance(particles := self.scorer.features.objects, GraphReader) and self._level != "graph":

@@ -10,7 +10,6 @@ import numpy as np
 from heplearn.cluster import shared, streamed
 from heplearn.errors import InputError, context, listing
 from heplearn.events.expression import Expression
-from heplearn.events.reordering import Reordering
 from heplearn.events.select import chunks_for, common_dtype
 from heplearn.events.source import Source, Values, is_jagged
 from heplearn.run.score_columns import Columns, Request, ScoreReader
@@ -67,7 +66,6 @@ class _Scoring:
     def chunks(self, job: _Job) -> Iterator[Columns | str]:
         """Yield a source's columns, and then any remarks."""
         reader, trained = job.reader, self.trained
-        reordering = Reordering(reader.source, reader.expressions)
         for chunk in reader.chunks([*job.kept.values(), *(one for varied in job.varied for one in varied.needs)]):
             data = reader.scorer.features.read(chunk)
             routes = reader.scorer.routes(chunk, data)
@@ -76,7 +74,7 @@ class _Scoring:
             columns |= {"trained_on": chunk.for_events(trained.was_seen(data.x))} if "seen" in trained.arrays else {}
             columns |= {"novelty": chunk.for_events(self.ranker.pvalues(data))} if self.ranker else {}
             for varied in job.varied:
-                columns |= varied.columns(chunk, routes, nominal, reordering)
+                columns |= varied.columns(chunk, routes, nominal)
             if clashes := set(job.kept).intersection(columns):
                 raise InputError(f"cannot keep {listing(clashes)}: `apply` writes a column of that name itself.")
             first = {self.id_name: reader.ids(chunk)} if self.id_name else {}
@@ -105,7 +103,7 @@ def _variations(
                 with context(f"variation {name!r}"):
                     changes_scores = spec.get("columns") or spec.get("tree")
                     cuts = varied_cuts(facts, name, reader.source, request.sample) if changes_scores else []
-                    of_source.append(Varied(name, spec, reader, cuts))
+                    of_source.append(Varied(trained, name, reader, cuts))
             except InputError as error:
                 errors.append(error)
         if len(errors) == len(readers):

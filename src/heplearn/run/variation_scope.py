@@ -1,15 +1,17 @@
 """Which files a variation holds for: those of its samples, and never data."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from heplearn.errors import InputError, suggest
 from heplearn.events.source import Source
-from heplearn.run.config import Config
+
+if TYPE_CHECKING:  # scoring starts sooner without it
+    from heplearn.run.config import Config
 
 
-def variation_facts(config: Config) -> dict[str, Any]:
-    """Return what a run stores of its variations, and of the samples that they hold for."""
+def variation_facts(config: "Config", orders: Mapping[str, int] | None = None) -> dict[str, Any]:
+    """Return what a run stores of its variations, the samples that they hold for, and the order of lists."""
     variations = {
         name: variation.model_dump(include={"columns", "tree", "samples"})
         for name, variation in config.variations.items()
@@ -18,7 +20,7 @@ def variation_facts(config: Config) -> dict[str, Any]:
         sample.name: {"files": [str(file) for file in sample.files], "cut": sample.cut, "is_data": sample.is_data}
         for sample in config.samples
     }
-    return {"variations": variations} | ({"samples": samples} if variations else {})
+    return {"variations": variations} | ({"varied_samples": samples, "orders": orders or {}} if variations else {})
 
 
 def varied_cuts(facts: Mapping[str, Any], name: str, source: Source, sample: str | None) -> list[str | None]:
@@ -26,7 +28,7 @@ def varied_cuts(facts: Mapping[str, Any], name: str, source: Source, sample: str
 
     Without the name of a `sample`, the source must be a file of the study, unless the variation holds for all.
     """
-    samples, wanted = facts.get("samples", {}), facts["variations"][name].get("samples")
+    samples, wanted = facts.get("varied_samples", {}), facts["variations"][name].get("samples")
     varied = wanted or [other for other, spec in samples.items() if not spec["is_data"]]
     found = _samples_in(samples, source, sample)
     if not found and any(other not in varied and not spec["is_data"] for other, spec in samples.items()):
@@ -41,7 +43,7 @@ def varied_cuts(facts: Mapping[str, Any], name: str, source: Source, sample: str
 
 
 def is_data(facts: Mapping[str, Any], source: Source, sample: str | None) -> bool:
-    samples = facts.get("samples", {})
+    samples = facts.get("varied_samples", {})
     found = _samples_in(samples, source, sample)
     return bool(samples and found) and all(samples[name]["is_data"] for name in found)
 
@@ -52,5 +54,5 @@ def _samples_in(samples: Mapping[str, Any], source: Source, sample: str | None) 
 
 
 def require_sample(facts: Mapping[str, Any], sample: str | None) -> None:
-    if sample and sample not in (samples := facts.get("samples", [sample])):
+    if sample and sample not in (samples := facts.get("varied_samples", [sample])):
         raise InputError(f"the run has no sample {sample!r}. {suggest(sample, samples)}")

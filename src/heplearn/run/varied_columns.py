@@ -10,35 +10,36 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.events.expression import Expression
-from heplearn.events.reordering import Reordering
 from heplearn.events.select import concatenate
 from heplearn.events.source import Chunk, Values, is_jagged
 from heplearn.run.other_trees import varied_tree
 from heplearn.run.score_columns import Columns, ScoreReader
+from heplearn.run.trained import Trained
 from heplearn.run.varying import Substitution
 
 
 class Varied:
     """It holds for the events that pass one of `cuts`, which all do if that is None. The others stay nominal."""
 
-    def __init__(self, name: str, spec: Mapping[str, Any], reader: ScoreReader, cuts: Sequence[str | None]) -> None:
+    def __init__(self, trained: Trained, name: str, reader: ScoreReader, cuts: Sequence[str | None]) -> None:
         self.name, self._reader, self._holds_for_all = name, reader, None in cuts
         self._cuts = [Expression(cut, reader.source, "cut") for cut in cuts if cut]
-        self._tree = _OtherTree(spec, reader) if cuts and spec.get("tree") else None
+        spec = trained.facts["variations"][name]
+        self._tree = _OtherTree(trained, spec, reader) if cuts and spec.get("tree") else None
         columns = spec.get("columns", {}) if cuts and not self._tree else {}
-        self._substitution = Substitution(columns, reader.source, reader.trained)
+        self._substitution = Substitution(columns, reader.source, trained)
         self.needs = [self._substitution, *self._cuts]
 
     @property
     def unmatched(self) -> int:
         return self._tree.unmatched if self._tree and self._holds_for_all else 0
 
-    def columns(self, chunk: Chunk, routes: Array | None, nominal: Columns, reordering: Reordering) -> Columns:
+    def columns(self, chunk: Chunk, routes: Array | None, nominal: Columns) -> Columns:
         reader = self._reader
         if self._tree:
             columns = self._tree.columns(reader.ids(chunk))
         else:
-            varied = self._substitution(chunk, reordering)
+            varied = self._substitution(chunk, reader.reordering)
             columns = nominal | reader.passed(chunk, varied)
             if reader.scorer.feels(chunk, varied):
                 columns |= reader.scores(chunk, reader.scorer.features.read(varied), routes)
@@ -58,10 +59,10 @@ def _chosen(holds: Values, varied: Values, nominal: Values) -> Values:
 class _OtherTree:
     """Its events are matched to the nominal ones by id."""
 
-    def __init__(self, spec: Mapping[str, Any], nominal: ScoreReader) -> None:
-        tree = varied_tree(nominal.events, spec["tree"], nominal.trained.event_id)
-        self._reader = ScoreReader(nominal.trained, nominal.request, tree, with_id=True)
-        self._substitution = Substitution(spec.get("columns", {}), self._reader.source, nominal.trained)
+    def __init__(self, trained: Trained, spec: Mapping[str, Any], nominal: ScoreReader) -> None:
+        tree = varied_tree(nominal.events, spec["tree"], trained.event_id)
+        self._reader = ScoreReader(trained, nominal.request, tree, with_id=True)
+        self._substitution = Substitution(spec.get("columns", {}), self._reader.source, trained)
         self.unmatched = 0
 
     def columns(self, wanted: Array) -> Columns:
@@ -76,9 +77,8 @@ class _OtherTree:
     def _table(self) -> tuple[Array, Columns, Array]:
         """The sorted ids, and the columns, with one more row for an event that the tree lacks."""
         reader, ids, pieces = self._reader, [], []
-        reordering = Reordering(reader.source, reader.expressions)
         for chunk in reader.chunks([self._substitution]):
-            varied = self._substitution(chunk, reordering)
+            varied = self._substitution(chunk, reader.reordering)
             ids.append(reader.ids(chunk))
             scores = reader.scores(chunk, reader.scorer.features.read(varied), reader.scorer.routes(chunk))
             pieces.append(scores | reader.passed(chunk, varied))

@@ -11,7 +11,7 @@ from heplearn.events.expression import Expression, lists
 from heplearn.events.expression.sentinels import blanked
 from heplearn.events.features import FeatureReader
 from heplearn.events.inputs import Data
-from heplearn.events.positions import routes_by_features
+from heplearn.events.positions import FOLD_INDEX, routes_by_features
 from heplearn.events.reordering import Reordering
 from heplearn.events.select import event_ids
 from heplearn.events.source import Chunk, Source
@@ -62,7 +62,8 @@ class Scorer:
     """A model on the chunks of one source."""
 
     def __init__(self, trained: Trained, model: StoredModel, source: Source, with_id: bool = False) -> None:
-        self._trained, self._model = trained, model
+        self._model, self._folds, self._keyed = model, trained.folds, trained.keyed
+        self._fold_index = {name: trained.arrays[name] for name in FOLD_INDEX if name in trained.arrays}
         self.features = FeatureReader(
             trained.features[: max(model.inputs, trained.keyed)], source, layout=trained.layout
         )
@@ -76,14 +77,13 @@ class Scorer:
 
     def routes(self, chunk: Chunk, data: Data | None = None) -> Array | None:
         """Return numbers whose remainders are the folds of nominal rows, or None if there are no folds."""
-        trained = self._trained
-        if not (trained.folds and self.event_id):
+        if not (self._folds and self.event_id):
             return None
         ids = event_ids(self.event_id, chunk)
-        if "fold_keys" not in trained.arrays:
+        if not self._fold_index:
             return ids
-        x = (self.features.read(chunk) if data is None else data).x[:, : trained.keyed]
-        return routes_by_features(trained.arrays, x, ids, trained.folds, trained.event_id)
+        x = (self.features.read(chunk) if data is None else data).x[:, : self._keyed]
+        return routes_by_features(self._fold_index, x, ids, self._folds, self.event_id.text)
 
     def score(self, chunk: Chunk, nominal: Chunk | None = None) -> Array:
         """If the rows are varied, `nominal` has them as stored."""

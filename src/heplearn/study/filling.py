@@ -59,11 +59,13 @@ class Filled:
     """Each histogram has the rows Σw and Σw² of all events, and then those of the held-out ones.
 
     `overlaps` has the pairs of regions that share events, and `visible` marks the nominal events that may be seen.
+    `orders` has the `Reordering.signs`.
     """
 
     histograms: dict[Key, Array] = field(default_factory=dict)
     overlaps: set[tuple[str, str]] = field(default_factory=set)
     visible: list[Array] = field(default_factory=list)
+    orders: dict[str, int] = field(default_factory=dict)
 
     def add(self, key: Key, sums: Array) -> None:
         self.histograms[key] = self.histograms.get(key, 0) + sums
@@ -73,6 +75,7 @@ class Filled:
             self.add(*item)
         self.overlaps |= other.overlaps
         self.visible += other.visible
+        self.orders = other.orders | self.orders
 
 
 class _Change(NamedTuple):
@@ -103,8 +106,13 @@ class Filler:
 
     @property
     def selection_columns(self) -> set[str]:
-        used = [*self._one.cuts, *self._regions.values(), self._one.weight]
-        return {name for item in used if item for name in item.columns}
+        """The columns that cuts, regions and the weight use, and the varied ones that order a list in use."""
+        source, used = self.source, [*self._one.cuts, *self._regions.values(), self._one.weight]
+        names = {name for item in used if item for name in item.columns}
+        features = (Expression(text, source, "feature") for text in (self._config.features or {}).values())
+        in_use = names.union(*(feature.columns for feature in features))
+        varied = {name for change in self._changes.values() for name in change.substitution.expressions}
+        return names | {name for name in varied - in_use if Reordering(source, ()).moves_any(name, in_use)}
 
     def fill(self, booking: Booking) -> Filled:
         one, trained, filled = self._one, booking.trained, Filled()
@@ -151,6 +159,7 @@ class Filler:
                             else histogram(own[chosen], (w * selection.held)[chosen], edges)
                         )
                         filled.add(Key(region, one.sample.name, is_signal, name, quantity), np.vstack([sums, *held]))
+        filled.orders = reordering.signs
         return filled
 
 

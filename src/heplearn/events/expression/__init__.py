@@ -38,6 +38,10 @@ class Expression:
         ]
 
     @property
+    def is_column(self) -> bool:
+        return self._tree.kind == "column"
+
+    @property
     def is_computed(self) -> bool:
         """Whether it is NaN wherever it is missing, so that no value of it stands for a sentinel."""
         return is_computed(self._tree)
@@ -70,13 +74,13 @@ class Expression:
 
     def unaware(self, chunk: Chunk) -> Values:
         """Evaluate as if no sentinel were declared, as for ids, where any number is valid."""
-        if self._tree.kind == "column" and chunk.events is chunk and not chunk.sentinels:  # usual, and cannot fail
+        if self.is_column and chunk.events is chunk and not chunk.sentinels:  # usual, and cannot fail
             return chunk.columns[self.columns[0]]
         return self._evaluated(chunk, Evaluation(chunk.events, ()).value)
 
     def copied(self, chunk: Chunk) -> Values:
         """Like `values`, but a column that is named alone keeps its sentinels, and so its type."""
-        return self.unaware(chunk) if self._tree.kind == "column" else self.values(chunk)
+        return self.unaware(chunk) if self.is_column else self.values(chunk)
 
     def sentinels(self, chunk: Chunk) -> Values:
         """Return the sentinel that each value is, or is missing because of; NaN for the others."""

@@ -27,6 +27,8 @@ def is_condition(node: Node, source: Source) -> bool:
     """Whether the formula alone shows that it is a test, or a sum or product of tests."""
     if node.kind == "column":
         return source.columns[str(node.value)].dtype == "bool"
+    if node.kind == "&" and any(map(names_positions, _numbers_in(node, source))):  # a position packed with flags
+        return False
     if node.kind in (*LOGICAL, "&") or (node.kind == "call" and node.value in _TESTS):
         return True
     if node.kind in SELECTIONS or (node.kind == "call" and node.value in ("int", "float", "double")):
