@@ -1,9 +1,13 @@
 """Studies of more events than their memory budget."""
 
+import re
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import gaussians, study
+from conftest import command, gaussians, study
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
@@ -13,6 +17,7 @@ from heplearn.learn.batches import Batch
 from heplearn.models import growing
 from heplearn.resources import memory_limit
 from heplearn.study import totals
+from heplearn.study.budget import Footprint
 from heplearn.study.events import Events
 
 SMALL = {"trees": {"rounds": 40, "learning_rate": 0.2}, "mlp": {"epochs": 2, "hidden": [16], "members": 1}}
@@ -21,6 +26,7 @@ SMALL = {"trees": {"rounds": 40, "learning_rate": 0.2}, "mlp": {"epochs": 2, "hi
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(disk, "BUCKET_BYTES", 200_000)
+    monkeypatch.setattr(Footprint, "most_events", lambda _: 20_000)
     monkeypatch.setattr(totals, "_GROUP_SCORES", 20_000)
     monkeypatch.setattr("heplearn.events.source.MOST_CHUNK_ENTRIES", 15_000)
 
@@ -45,13 +51,14 @@ def test_figures_yields_and_scores_cover_all_events(event_id, tmp_path):
     )
     frame.loc[::1000, "x1"] = np.nan
     samples = [{"name": "rare", "files": frame[-300:], "scale": 50}, {"name": "rest", "files": frame[:-300]}]
+    samples = [sample | {"process": "all"} for sample in samples]
     keys = {
         "models": SMALL | {"fisher": {}, "blend": {}},
         "event_id": event_id,
         "split": {"folds": 2} if event_id else {},
     }
     keys |= {"variations": {"up": {"factor": 2}}} if event_id else {}
-    run = study(None, tmp_path / "run", samples=samples, weight="w", spectators="m", memory="100MB", **keys)
+    run = study(None, tmp_path / "run", samples=samples, weight="w", spectators="m", **keys)
     scores, metrics = run.scores, run.metrics
     assert "90,000 events exceed" in str(metrics["notes"]) and [path.name for path in tmp_path.iterdir()] == ["run"]
     assert run.features == ["x0", "x1", "kind"] and metrics["missing"]["x1"]["nan"] == 90
@@ -72,8 +79,8 @@ def test_figures_yields_and_scores_cover_all_events(event_id, tmp_path):
     assert_allclose(
         [metrics["models"]["trees"]["test"][key] for key in ("accuracy", "accuracy_error")], accuracy, rtol=0.01
     )
-    point, background = metrics["models"]["mlp"]["cuts"]["rest"], test.query("label == 0")
-    passes = background.mlp >= np.array(point["fold_cuts"])[background.fold if event_id else 0]
+    point, background = metrics["models"]["mlp"]["cuts"]["all"], test.query("label == 0")
+    passes = background.mlp >= point["recommended_cut"]
     assert point["background"] == pytest.approx(
         background.weight[passes].sum() / background.weight.sum() * (scores.weight @ (1 - scores.label))
     )
@@ -96,7 +103,7 @@ def test_models_learn_from_the_events_outside_the_subset(model, monkeypatch):
 
     monkeypatch.setattr(Events, "chunks", flipped)
     options = SMALL[model] | {"patience": None} | ({"pca": 2} if model == "mlp" else {})
-    run = study(frame, target="t", features=["a", "b"], memory="100MB", models={model: options})
+    run = study(frame, target="t", features=["a", "b"], models={model: options})
     test = run.scores.query("part == 'test'")
     assert run.metrics["models"][model]["test"]["rmse"] == pytest.approx(
         np.sqrt(np.mean((test[model] - test.target) ** 2))
@@ -125,3 +132,18 @@ def test_the_budget_follows_the_tightest_container(tmp_path):
     for groups, limit in (("0::/job/step\n", 3e9), ("3:cpu:/\n4:memory:/slot\n0::/\n", 2e9)):
         (tmp_path / "groups").write_text(groups)
         assert memory_limit(tmp_path / "groups", tmp_path) == limit
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sizes are those of Linux")
+def test_a_budget_is_refused_with_the_least_that_holds_the_whole_command(tmp_path):
+    gaussians(60_000, features=40).to_parquet(tmp_path / "events.parquet")
+    words = ["train", "events.parquet", "--label", "label", "--models", "fisher", "-o", "run", "--memory"]
+    refused = command(*words, "100MB", cwd=tmp_path)
+    least = int(re.search(r"needs\s+(\d+)MB", refused.stderr)[1])
+    assert not (tmp_path / "run").exists()
+    # Through a small parent, since a child's peak counts the memory of the process that started it.
+    parent = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL); "
+    parent += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    child = [sys.executable, "-m", "heplearn", *words, f"{least}MB"]
+    peak = int(subprocess.check_output([sys.executable, "-c", parent, *child], cwd=tmp_path)) * 1024 / 1e6
+    assert least / 2 < peak < least

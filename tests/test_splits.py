@@ -12,11 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import heplearn as hl
 from heplearn.events import splits
 from heplearn.run.config import Config
+from heplearn.study.budget import Budget, Footprint
 from heplearn.study.dividing import Divider, divide
 from heplearn.study.loading import read_events
 from heplearn.study.log import Log
 from heplearn.study.opening import open_study
-from heplearn.study.subset import Budget
 
 
 @pytest.mark.parametrize("first", [2**24, 2**53, 2**64 - 1000])
@@ -152,9 +152,9 @@ def test_classes_may_have_similar_names(names):
     assert set(study(frame.assign(label=labels), signal=names[0]).metrics["classes"]) == {names[0], "background"}
 
 
-def divided(files, memory=None, **keys):
+def divided(files, **keys):
     config, log = Config(samples=[{"files": files}], label="label", **keys), Log()
-    events = read_events(config, open_study(config, Path(), log), log, memory and Budget(memory, None))
+    events = read_events(config, open_study(config, Path(), log), log, Budget.of(None, None))
     return *divide(events, config, log)[:2], config
 
 
@@ -223,8 +223,9 @@ def test_copies_of_events_with_jets_stay_apart(keys):
 @pytest.mark.parametrize("keys", [{}, {"split": {"test": 0.25}}])
 def test_copies_stay_apart_beyond_memory(keys, monkeypatch):
     monkeypatch.setattr("heplearn.events.source.MOST_CHUNK_ENTRIES", 15_000)
+    monkeypatch.setattr(Footprint, "most_events", lambda _: 20_000)
     frame = tripled(gaussians(20_000))
-    events, folds, config = divided(frame, memory=1, spectators="origin", **keys)
+    events, folds, config = divided(frame, spectators="origin", **keys)
     assert len(events) < len(frame) / 2
     parts = np.hstack([Divider(events, config).parts(chunk) for chunk in events.chunks()])
     assert_copies_are_apart(frame.origin.to_numpy(), [splits.Fold.from_parts(part, True) for part in parts])

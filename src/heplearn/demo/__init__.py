@@ -13,7 +13,6 @@ from heplearn.events.write import write_table
 # Events to generate, and the events that those stand for in the data.
 _PROCESSES = {"signal": (12_000, 42), "continuum": (30_000, 7500), "fakes": (12_000, 1800)}
 _CONFIGS = ("study.yaml", "analysis.yaml")
-FILES = (*_CONFIGS, "data.root", *(f"{process}.root" for process in _PROCESSES))
 
 
 def write_demo(folder: Path) -> None:

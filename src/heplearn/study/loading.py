@@ -1,6 +1,5 @@
 """Gathers the selected events of a study: in memory, or on disk if they exceed its budget."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,27 +16,34 @@ from heplearn.events.features import Vocabulary, renumbered, settle_categories
 from heplearn.events.select import concatenate
 from heplearn.events.source import Source
 from heplearn.run.config import Config
+from heplearn.study.budget import Budget, Footprint
 from heplearn.study.events import Events, Everything, FileRead, Yield, columns_as_fields
 from heplearn.study.labels import Labels
 from heplearn.study.log import Log
 from heplearn.study.opening import Bound, Opened, open_study
 from heplearn.study.reading import Piece, Reading
-from heplearn.study.subset import Budget, Subset
+from heplearn.study.subset import Subset
 
 
 def load_events(config: Config, folder: Path, log: Log, blindfold: Callable[[Source], Any] | None = None) -> Events:
     """Read all events into memory."""
-    return read_events(config, open_study(config, folder, log), log, blindfold=blindfold)
+    budget = Budget.of(config.memory, None)
+    return read_events(config, open_study(config, folder, log), log, budget, blindfold, may_spill=False)
 
 
 def read_events(
     config: Config,
     opened: Opened,
     log: Log,
-    budget: Budget | None = None,
+    budget: Budget,
     blindfold: Callable[[Source], Any] | None = None,
+    may_spill: bool = True,
 ) -> Events:
-    collector, reading = _Collector(config, opened, budget), shared(Reading(config, opened.features, blindfold))
+    """Events that `may_spill` go to disk if they exceed the budget, unless they are images or graphs."""
+    footprint = Footprint(budget, config, opened)
+    footprint.refuse_too_little()
+    collector = _Collector(config, opened, footprint, may_spill and not config.layout)
+    reading = shared(Reading(config, opened.features, blindfold))
     log.begin("Reading", len(opened.simulation))
     for one, pieces in zip(opened.simulation, streamed(Reading.pieces, opened.simulation, reading), strict=True):
         collector.files.append(replace(FileRead.of(one.sample.name, one.source), entries=0))
@@ -49,8 +55,8 @@ def read_events(
 
 
 class _Collector:
-    def __init__(self, config: Config, opened: Opened, budget: Budget | None) -> None:
-        self._config, self._features, self._budget = config, opened.features, budget
+    def __init__(self, config: Config, opened: Opened, footprint: Footprint, may_spill: bool) -> None:
+        self._config, self._features, self._footprint, self._may_spill = config, opened.features, footprint, may_spill
         self._spectators = opened.spectators
         self._samples = {sample.name: Yield(sample.label) for sample in config.simulated}
         self._types = np.min_scalar_type(len(self._samples)), np.min_scalar_type(len(opened.simulation))
@@ -66,16 +72,17 @@ class _Collector:
         file.entries = (file.entries or 0) + piece.entries
         total.scale, total.events, total.passed = one.scale, total.events + piece.rows, total.passed + len(w)
         total.sum_weights_before_cut += piece.sum_weights
-        total.sum_weights += float(w.sum())
-        total.sum_weights_error = math.hypot(total.sum_weights_error, np.linalg.norm(w))
+        total.sum_weights = _added(total.sum_weights, w)
+        total.sum_weights_error = float(np.hypot.reduce(w, initial=total.sum_weights_error))
         total.negative += int(np.sum(w < 0))
         arrays["sample"], arrays["file"] = (np.full(len(w), *pair) for pair in zip(numbers, self._types, strict=True))
         self._renumber(piece)
         self._objects += [] if piece.objects is None else [piece.objects]
         self._held.append(arrays)
         self._count += len(w)
-        if self._budget and not self._objects and self._count > self._budget.most_events(arrays):
-            self._spool = Spool(self._budget.folder) if self._spool is None else self._spool
+        self._footprint.measure(arrays)
+        if self._may_spill and self._count > self._footprint.most_events():
+            self._spool = Spool(self._footprint.budget.folder) if self._spool is None else self._spool
             while self._held:
                 self._subset.count(self._held[0])
                 self._spool.add(self._held.pop(0))
@@ -97,8 +104,11 @@ class _Collector:
 
     def events(self, log: Log) -> Events:
         config, cuts = self._config, cuts_in_words(self._config)
-        if self._spool and self._budget:
-            self._held = self._subset.drawn(self._spool, self._budget)
+        if self._spool:
+            self._held = self._subset.drawn(self._spool, self._footprint.subset_size(self._count))
+        elif not self._may_spill:
+            arrays = (array for piece in self._objects for array in vars(piece).values())
+            self._footprint.require_room_for(self._count, sum(getattr(array, "nbytes", 0) for array in arrays))
         joined = _joined(self._held)
         y, w = joined["y"], joined["w"]
         if not w.any():
@@ -130,6 +140,11 @@ class _Collector:
                 self._spool, self._count, names, lookups, class_of, joined["position"], joined["stands_for"]
             ),
         )
+
+
+def _added(total: float, values: Array) -> float:
+    """Add in order, so that the last digits do not depend on where chunks end."""
+    return float(np.cumsum(np.append(total, values))[-1])
 
 
 def _joined(pieces: list[dict[Any, Array]]) -> dict[Any, Array]:

@@ -36,8 +36,8 @@ def refuse_skims(sources: Sequence[Source], sums: Sequence[float], text: str) ->
         finding = _in_file(trees, math.fsum(sums[i] for i in numbers)) or _in_column(trees[0], math.fsum(sums))
         if finding:
             raise InputError(
-                f"{trees[0].name} is a skim: {finding.evidence}. Summing {text!r} over what is left would make the "
-                f"yield too large. Give `sum_weights` {finding.advice}."
+                f"{trees[0].name} is a skim: {finding.evidence}. Summing {text!r} over what is left would give a "
+                f"wrong yield. Give `sum_weights` {finding.advice}."
             )
 
 
@@ -79,7 +79,10 @@ def _in_ledger(ledger: Source, trees: Sequence[Source], total: float) -> _Findin
         return None
     generated, weight = _sum(ledger, summed), _first(trees[0], _GENERATOR_WEIGHTS)
     left = sum(_sum(tree, weight) for tree in trees) if weight else total
-    if any(math.isclose(generated, one, rel_tol=_ROUNDING) for one in (left, total)):
+    # Other weights than the generator's may sum to more than the bookkeeping without any event being lost.
+    if any(math.isclose(generated, one, rel_tol=_ROUNDING) for one in (left, total)) or (
+        not weight and left > generated
+    ):
         return None
     return _Finding(f"{ledger.table}:{summed} is {generated:g}, and the events that are left sum to {left:g}", *advice)
 

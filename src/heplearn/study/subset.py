@@ -1,8 +1,6 @@
 """When the events exceed the memory budget, a study holds a random subset of them, and streams the rest."""
 
 from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,30 +8,8 @@ import numpy as np
 from heplearn.arrays import Array, even_chances
 from heplearn.events.disk import Spool
 from heplearn.events.splits import common_keys, scramble
-from heplearn.resources import memory_limit
+from heplearn.study.budget import Budget as Budget
 from heplearn.study.events import event_keys, place_keys
-
-DEFAULT_SHARE = 0.7
-_LIBRARIES = 700e6
-# What a study needs for an event at its peak: so many copies of its arrays, and splits, scores and figures.
-_COPIES, _BYTES_BESIDES = 2.7, 200
-_SUBSET_SHARE, _FEWEST, _MOST = 0.25, 20_000, 2_000_000
-
-
-@dataclass(frozen=True)
-class Budget:
-    """`folder` takes the cache; by default, that for temporary files does."""
-
-    bytes: float
-    folder: Path | None
-
-    @classmethod
-    def of(cls, memory: int | None, folder: Path | None) -> "Budget":
-        return cls(memory or DEFAULT_SHARE * memory_limit(), folder)
-
-    def most_events(self, arrays: dict[Any, Array]) -> int:
-        each = sum(own.itemsize * np.prod(own.shape[1:]) for own in arrays.values())
-        return max(int((self.bytes - _LIBRARIES) / (_COPIES * each + _BYTES_BESIDES)), _FEWEST)
 
 
 def _strata(arrays: dict[Any, Array]) -> Array:
@@ -59,13 +35,12 @@ class Subset:
         self._sizes.update(dict(zip(strata.tolist(), sizes.tolist(), strict=True)))
         self._sums.update(dict(zip(strata.tolist(), np.bincount(which, arrays["w"]).tolist(), strict=True)))
 
-    def drawn(self, spool: Spool, budget: Budget) -> list[dict[Any, Array]]:
-        """Return pieces whose weights keep every yield, with each row's `position` and how many it `stands_for`."""
+    def drawn(self, spool: Spool, room: float) -> list[dict[Any, Array]]:
+        """Draw about `room` rows, each with its `position` and how many it `stands_for`. Weights keep every yield."""
         strata, pieces, start = np.array(sorted(self._sizes)), [], 0
         sizes, wanted = (np.array([own[stratum] for stratum in strata]) for own in (self._sizes, self._sums))
         sums = np.zeros(len(strata))
         for arrays in spool:
-            room = np.clip(_SUBSET_SHARE * budget.most_events(arrays), _FEWEST, _MOST)
             which = np.searchsorted(strata, _strata(arrays))
             chance = (even_chances(sizes * (strata >= 0) + (strata < 0), room) * (strata >= 0))[which]
             rows = np.flatnonzero(scramble(_lots(arrays), 1 << 40) / 2.0**64 < chance)
