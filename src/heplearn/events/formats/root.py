@@ -165,7 +165,7 @@ class Writer:
         arrays = {name: _for_root(values) for name, values in columns.items()}
         if self._tree is None:
             for name, values in arrays.items():
-                if is_jagged(columns[name]):
+                if is_jagged(values) and values.ndim > 1:
                     flat_numbers(name, values)
             types = {name: ak.type(values).content for name, values in arrays.items()}
             self._tree = self._file.mktree(self._table, types, counter_name=lambda name: f"n_{name}")
