@@ -148,7 +148,7 @@ class Model(BaseEstimator):
         return {}
 
     def _pose(self, *args: Any, **options: Any) -> tuple[Problem, Cancellation | None]:
-        return pose(*args, **options, **self.weighing(None))
+        return pose(*args, **(options | self.weighing(None)))
 
     def _as_table(self, problem: Problem, events: Part) -> Part:
         """Return events with the table that the model's programs take."""
