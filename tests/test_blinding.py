@@ -159,3 +159,17 @@ def test_the_shown_events_do_count(worlds):
     shown = data_with(40, seed=0).query("m < 60")
     metrics = worlds[0]["train study.yaml -o run"][1]["run/metrics.json"].decode()
     assert 0.9 * len(shown) < float(re.search(r'"side": .*?"data": ([\d.]+)', metrics, re.DOTALL)[1]) <= len(shown)
+
+
+def test_a_sideband_beyond_memory_has_no_entry_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr("heplearn.study.subset.Budget.most_events", lambda *_: 2000)
+    (data := events(9000, 0, 0)).to_parquet(tmp_path / "data.parquet")
+    samples = [
+        {"name": "signal", "label": "signal", "files": events(1500, 1, 10**6, shift=1)},
+        {"name": "sideband", "label": "background", "files": tmp_path / "data.parquet", "cut": "m < 30"},
+        {"role": "data", "files": tmp_path / "data.parquet"},
+    ]
+    run = hl.train({"samples": samples, "features": ["x"], "weight": "w", "models": "fisher"}, verbose=False)
+    assert any("cached on disk" in note for note in run.metrics["notes"])
+    assert run.scores.entry.tolist() == [*range(1500), *[-1] * (data.m < 30).sum()]
+    assert run.metrics["samples"]["sideband"]["events"] == (data.m < 30).sum()

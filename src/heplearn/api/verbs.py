@@ -199,7 +199,7 @@ def _run(
 
     def discreet_work(log: Any) -> Any:
         results = work(log)
-        conceal_counts(results.config, results.events, blind_samples)
+        conceal_counts(results, blind_samples)
         return results
 
     def write(results: Any, folder: Path) -> None:
