@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import heplearn as hl
 from heplearn.models.outliers import outlying
+from heplearn.study.budget import Footprint
 
 FRESH = gaussians(4000, 0.7, seed=1)
 FEATURES = ["x0", "x1"]
@@ -64,13 +65,26 @@ def test_an_outlying_weight_wrecks_no_fold_of_a_study(keys, tmp_path):
     assert all(roc_auc_score(scores.label == scores.label.max(), scores[name]) > 0.73 for name in models)
 
 
-def test_an_outlying_weight_does_not_wreck_a_streamed_fit(tmp_path):
+def test_an_outlying_weight_does_not_wreck_a_streamed_fit(tmp_path, monkeypatch):
+    monkeypatch.setattr(Footprint, "most_events", lambda _: 20_000)
     frame = with_an_outlier(60_000)
     frame.loc[[0, 1, 2], ["label", "w"]] = 0, 1e6
-    study(frame, tmp_path / "run", weight="w", memory="1GB", models={"trees": {"rounds": 30, "learning_rate": 0.2}})
+    study(frame, tmp_path / "run", weight="w", models={"trees": {"rounds": 30, "learning_rate": 0.2}})
     scores = pd.read_parquet(tmp_path / "run/scores.parquet").query("weight == 1")
     assert roc_auc_score(scores.label == scores.label.max(), scores.trees) > 0.74
     assert scores.trees.mean() == pytest.approx(0.5, abs=0.03)
+
+
+def test_the_samples_of_a_process_share_one_signal_weight(tmp_path):
+    rng = np.random.default_rng(0)
+
+    def sample(label, x, count, **keys):
+        return {"label": label, "files": pd.DataFrame({"x": rng.normal(x, 0.1, count)}), **keys}
+
+    signals = [sample("signal", 0, 1000, process="a"), sample("signal", 0, 1000, process="a"), sample("signal", 1, 600)]
+    samples = [*signals, sample("background", 0, 1500), sample("background", 1, 1500)]
+    hl.train({"samples": samples, "balance": "signals", "models": ["linear"]}, tmp_path / "run", verbose=False)
+    assert pd.read_parquet(tmp_path / "run/scores.parquet").linear.to_numpy() == pytest.approx(0.5, abs=0.04)
 
 
 def two_kinds(n=1600):

@@ -22,35 +22,41 @@ Weigh = Callable[[Events], Array]
 
 def training_weights(events: Events, train: Array, config: Config) -> Weigh:
     """Return what gives the weight of each row of any events. All factors are fitted on the rows `train`."""
-    weigh = (lambda own: own.w) if events.train_w is None else _balanced_and_flattened(events, train, config)
-    return lambda own: weigh(own) if (make_up := own.make_up) is None else weigh(own) * make_up
-
-
-def _balanced_and_flattened(events: Events, train: Array, config: Config) -> Weigh:
-    assert events.train_w is not None
-    by_sample, ordinary = np.ones(len(events.samples)), tamed_weights(events, events.train_w, train)
+    weigh: Weigh = _given
     if config.balance == "signals":
-        if events.task != "binary":
-            raise InputError("`balance: signals` needs two classes. Name the signal with `signal`.")
-        sums = np.bincount(events.sample[train], ordinary * events.y[train], len(events.samples))
-        by_sample = np.divide(1, sums, out=0 * sums, where=sums > 0)
+        weigh = _with_equal_signals(weigh, events, train, config)
+    if config.flatten:
+        weigh = _flattened(weigh, events, train)
+    return lambda rows: weigh(rows) if (make_up := rows.make_up) is None else weigh(rows) * make_up
 
-    def sample_factors(own: Events) -> Array:
-        return np.where(_classes(own) == 1, by_sample[own.sample], 1)
 
-    def balanced(own: Events) -> Array:
-        return own.train_w * sample_factors(own)
+def _given(events: Events) -> Array:
+    return events.w if events.train_w is None else events.train_w
 
-    def values(own: Events) -> Array:
-        assert own.flattened is not None
-        return own.flattened
 
-    if not config.flatten:
-        return balanced
-    edges, factors = _flattening(
-        values(events)[train], _classes(events)[train], ordinary * sample_factors(events)[train]
-    )
-    return lambda own: balanced(own) * factors[_classes(own), _cells(values(own), edges)]
+def _with_equal_signals(weigh: Weigh, events: Events, train: Array, config: Config) -> Weigh:
+    """Each hypothesis gets an equal share; or, if a column of labels makes several samples one, each of those."""
+    if events.task != "binary":
+        raise InputError("`balance: signals` needs two classes. Name the signal with `signal`.")
+    share_of = np.unique([one.process or one.name for one in config.simulated], return_inverse=True)[1]
+    for samples in events.signals.values() if len(events.signals) > 1 else ():
+        share_of[samples] = share_of[samples[0]]
+    signal = tamed_weights(events, weigh(events), train) * events.y[train]
+    sums = np.bincount(share_of[events.sample[train]], signal, len(share_of))[share_of]
+    by_sample = np.divide(1, sums, out=0 * sums, where=sums > 0)
+    return lambda rows: weigh(rows) * np.where(rows.y == 1, by_sample[rows.sample], 1)
+
+
+def _flattened(weigh: Weigh, events: Events, train: Array) -> Weigh:
+    assert events.flattened is not None
+    w = tamed_weights(events, weigh(events), train)
+    edges, factors = _flattening(events.flattened[train], _classes(events)[train], w)
+
+    def flat(rows: Events) -> Array:
+        assert rows.flattened is not None
+        return weigh(rows) * factors[_classes(rows), _cells(rows.flattened, edges)]
+
+    return flat
 
 
 def tamed_weights(events: Events, w: Array, rows: Array) -> Array:
