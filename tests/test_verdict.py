@@ -147,6 +147,8 @@ def test_signals_are_never_added_up(tmp_path):
             each[name], abs=3 * figures["signals"][name]["auc_error"]
         )
     assert figures["auc"] == pytest.approx(np.mean([one["auc"] for one in figures["signals"].values()]))
+    rescaled = search([SIGNAL, light | {"scale": 1e-4}, BACKGROUND])
+    assert rescaled.scores.fisher.to_numpy() == pytest.approx(scores.fisher, abs=1e-5)
     assert "significance" not in run.metrics["fit"] and set(run.metrics["fit"]["by_signal"]) == {"sig", "light"}
     assert {path.name for path in (run.path / "fit").glob("*.json")} == {"workspace_sig.json", "workspace_light.json"}
 

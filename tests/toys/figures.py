@@ -82,7 +82,7 @@ def of_residuals(draw, rng):
     }
 
 
-def _train(samples, **keys):
+def train(samples, **keys):
     config = {"samples": samples, "weight": "w", "event_id": "event", "models": ["fisher"]}
     return hl.train(config | keys, verbose=False)
 
@@ -91,7 +91,7 @@ def _with_truths(figures, truths):
     return {name: (figures[name], figures[f"{name}_error"], truth) for name, truth in truths.items()}
 
 
-def _sample(name, draw, rng, rows, shift, total, **keys):
+def simulated(name, draw, rng, rows, shift, total, **keys):
     """Its expected yield is `total`, whatever the scenario."""
     drawn = draw(rng, rows)
     frame = pd.DataFrame({"x": drawn.x[:, 0] + shift, "event": drawn.event, "w": drawn.w})
@@ -109,12 +109,12 @@ def _efficiencies(run, edges):
 def of_search(draw, rng, thin=False):
     """The best cut and the fit. With `thin`, most of the background is a sample of 100 events."""
     samples = [
-        _sample("signal", draw, rng, ROWS, SHIFT, 30, label="signal"),
-        _sample("background", draw, rng, 2 * ROWS, 0, 100 if thin else 1100, label="background"),
+        simulated("signal", draw, rng, ROWS, SHIFT, 30, label="signal"),
+        simulated("background", draw, rng, 2 * ROWS, 0, 100 if thin else 1100, label="background"),
     ]
     if thin:
-        samples.append(_sample("thin", unit, rng, 100, 0, 1000, label="background"))
-    run = _train(samples, fit={})
+        samples.append(simulated("thin", unit, rng, 100, 0, 1000, label="background"))
+    run = train(samples, fit={})
     found, region = run.metrics["models"]["fisher"], run.metrics["regions"]["all"]
     result = {} if thin else _with_truths(found["test"], {"auc": _roc_truths(SHIFT)["auc"]})
     if not thin:
@@ -144,15 +144,39 @@ def of_regression(draw, rng):
     """A line through y = x + noise, whose five fits are judged on infinitely many events."""
     drawn = draw(rng, ROWS, 2)
     frame = pd.DataFrame({"x": drawn.x[:, 0], "y": drawn.x.sum(axis=1), "event": drawn.event, "w": drawn.w})
-    run = _train([{"files": frame}], target="y", features=["x"], models=["linear"])
-    at = run.predict({"x": np.tile([0.0, 1.0], 5), "event": np.repeat(np.arange(5), 2)}).prediction.to_numpy()
-    square = np.mean(1 + at[::2] ** 2 + (at[1::2] - at[::2] - 1) ** 2)
+    run = train([{"files": frame}], target="y", features=["x"], models=["linear"])
+    offsets, slopes = _lines(run)
+    square = np.mean(1 + offsets**2 + (slopes - 1) ** 2)
     found = run.metrics["models"]["linear"]
     return _with_truths(found["test"], {"r2": 1 - square / 2}) | {"slope": (*found["coefficients"]["x"].values(), 1.0)}
 
 
+def of_quantile(draw, rng):
+    """Predictions of the 0.8 quantile of y = x + noise, by a line."""
+    drawn = draw(rng, ROWS, 2)
+    frame = pd.DataFrame({"x": drawn.x[:, 0], "y": drawn.x.sum(axis=1), "event": drawn.event, "w": drawn.w})
+    model = {"type": "linear", "loss": "quantile", "quantile": 0.8}
+    run = train([{"files": frame}], target="y", features=["x"], models={"q": model})
+    offsets, slopes = _lines(run)
+    widths = np.hypot(1, slopes - 1)
+    z = offsets / widths
+    loss = np.mean(widths * (NORMAL.pdf(z) + z * (NORMAL.cdf(z) - 0.8)))
+    guessing = 2**0.5 * NORMAL.pdf(NORMAL.ppf(0.8))
+    truths = {"quantile_loss": loss, "skill": 1 - loss / guessing, "share_below": NORMAL.cdf(z).mean()}
+    return _with_truths(run.metrics["models"]["q"]["test"], truths)
+
+
+def _lines(run):
+    """Return the offset and the slope of each fold's model."""
+    at = run.predict({"x": np.tile([0.0, 1.0], 5), "event": np.repeat(np.arange(5), 2)}).prediction.to_numpy()
+    return at[::2], at[1::2] - at[::2]
+
+
+SAME_METHOD = {"zero_one_loss": "accuracy"}
+"""Figures that follow from another one, with the same error."""
+
 FIGURES = {"scores": of_scores, "residuals": of_residuals}
-STUDIES = {"search": of_search, "thin search": of_thin_search, "regression": of_regression}
+STUDIES = {"search": of_search, "thin search": of_thin_search, "regression": of_regression, "quantile": of_quantile}
 """Like `FIGURES`, but each toy trains a study, so fewer are run."""
 
 

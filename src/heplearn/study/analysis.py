@@ -1,5 +1,6 @@
 """Regions, data and variations: score histograms at full yields, from held-out events."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader
 from heplearn.events.splits import Fold
 from heplearn.metrics.binning import bin_edges, fine_edges, populated_bins
-from heplearn.parallel import run_jobs
+from heplearn.parallel import run_jobs, threads
 from heplearn.run.analysis import NOMINAL, Fit
 from heplearn.run.blinding import Blindfold, Blinding
 from heplearn.run.config import Config
@@ -85,14 +86,8 @@ class Analyst:
         booking = self._booking(trained, model, test, folds)
         log.begin("Filling histograms")
 
-        jobs = [partial(filler.fill, booking) for filler in self._fillers]
-        each = (
-            spread(lambda own, filler: filler.fill(own), self._fillers, shared(booking))
-            if cluster.in_use()
-            else run_jobs(jobs)
-        )
-        for own in each:
-            filled.merge(own)
+        for found in self._fill(booking):
+            filled.merge(found)
         processes = self._processes(filled)
         stacks = {
             region: {quantity: self._stack(filled, booking, processes, region, quantity) for quantity in booking.edges}
@@ -114,6 +109,14 @@ class Analyst:
             visible=np.concatenate(filled.visible),
             facts=facts,
         )
+
+    def _fill(self, booking: Booking) -> Iterator[Filled]:
+        """A few files at a time, since each has all the histograms."""
+        if cluster.in_use():
+            yield from spread(lambda common, filler: filler.fill(common), self._fillers, shared(booking))
+            return
+        for start in range(0, len(self._fillers), size := 4 * threads()):
+            yield from run_jobs([partial(filler.fill, booking) for filler in self._fillers[start : start + size]])
 
     def _booking(self, trained: Trained, model: str, test: Scored, folds: list[Fold]) -> Booking:
         config, events, is_binary = self._config, self._events, self._events.task == "binary"

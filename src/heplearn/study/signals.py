@@ -5,6 +5,7 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.run.config import Config
 from heplearn.study.events import Events
+from heplearn.study.log import Log
 
 
 def find_signals(events: Events, config: Config) -> dict[str, list[int]]:
@@ -24,6 +25,17 @@ def find_signals(events: Events, config: Config) -> dict[str, list[int]]:
         sample = config.simulated[number]
         found.setdefault(sample.process or (common_name if number in divided else sample.name), []).append(number)
     return found
+
+
+def share_out_training(events: Events, config: Config, log: Log) -> None:
+    """Unless the config says how to balance, no signal outweighs another in training for having a larger yield."""
+    is_open = "balance" not in config.model_fields_set and events.train_w is None and not events.whole
+    if len(events.signals) > 1 and is_open:
+        config.balance = "signals"
+        log.note(
+            f"The {len(events.signals)} signal samples are taken as alternatives: each has an equal share in training, "
+            "and its own figures. To add some up, give them the same `process`."
+        )
 
 
 def hypothesis_numbers(events: Events, rows: Array | slice) -> Array:
