@@ -1,4 +1,4 @@
-"""Errors cover, and the verdict raises few false alarms. benchmarks/coverage.py runs the same toys at length."""
+"""Errors cover, and the verdict raises few false alarms. benchmarks/error_coverage.py runs the same toys at length."""
 
 import numpy as np
 import pytest

@@ -93,7 +93,9 @@ RECIPES = {
     "balanced_accuracy": lambda y, s, w: np.mean(
         [np.average(predicted(s)[y == k] == k, weights=w[y == k]) for k in set(y)]
     ),
-    "logistic_loss": lambda y, s, w: np.average(-np.log2(np.where(y, s, 1 - s)), weights=w),
+    "logistic_loss": lambda y, s, w: np.average(
+        -np.log2(s[range(len(y)), y] if s.ndim == 2 else np.where(y, s, 1 - s)), weights=w
+    ),
     "separation": separation,
     **{f"signal_efficiency_at_{p}": lambda *args, p=p: read_off(*args, 0, p / 100) for p in (1, 10, 30)},
     **{f"background_rejection_at_{p}": lambda *args, p=p: 1 / read_off(*args, 1, p / 100) for p in (30, 50, 80)},

@@ -13,6 +13,7 @@ from scipy import integrate, stats
 import heplearn as hl
 from heplearn import metrics
 from heplearn.metrics.significance import asimov_significance
+from toys import models
 from toys.scenarios import MEAN_WEIGHTS, unit
 
 ROWS, SHIFT = 3000, 1.5
@@ -80,6 +81,10 @@ def of_residuals(draw, rng):
         "response_median": (profile.median[0], profile.median_error[0], 0.5),
         "response_width": (profile.width[0], profile.width_error[0], 1.0),
     }
+
+
+def of_models(draw, rng):
+    return {toy.__name__: toy(draw, rng) for toy in (models.intercept, models.mean_return)}
 
 
 def train(samples, **keys):
@@ -175,7 +180,7 @@ def _lines(run):
 SAME_METHOD = {"zero_one_loss": "accuracy"}
 """Figures that follow from another one, with the same error."""
 
-FIGURES = {"scores": of_scores, "residuals": of_residuals}
+FIGURES = {"scores": of_scores, "residuals": of_residuals, "models": of_models}
 STUDIES = {"search": of_search, "thin search": of_thin_search, "regression": of_regression, "quantile": of_quantile}
 """Like `FIGURES`, but each toy trains a study, so fewer are run."""
 

@@ -124,7 +124,9 @@ def _note_subset(events: Events, plans: dict[str, Plan], log: Log) -> None:
         f"validation figures and all choices use a random subset of {len(events):,}."
     )
     if small := [
-        name for name, plan in plans.items() if plan.decorrelate or not getattr(plan.estimator, "can_stream", False)
+        name
+        for name, plan in plans.items()
+        if plan.decorrelate or plan.is_outside or not getattr(plan.estimator, "can_stream", False)
     ]:
         log.note(f"Model {listing(small)} learns from the subset alone.")
 

@@ -40,9 +40,10 @@ def evaluate(name: str, all_fits: dict[str, list[Fit]], events: Events, config: 
     boxes = [
         fit.model for fit in fits if isinstance(fit.model, CutsClassifier) and not (fit.decorrelated or fit.model.pca)
     ]
-    names = Encoding(events.features, config.missing).expressions()
+    encoding = Encoding(events.features, config.missing)
+    names = encoding.expressions()
     selections = {
-        signal: [box.expression(np.nan_to_num(point.cut), names, config.missing) for box in boxes]
+        signal: [box.expression(np.nan_to_num(point.cut), names, encoding.sentinels()) for box in boxes]
         for signal, point in points.items()
         if boxes
     }

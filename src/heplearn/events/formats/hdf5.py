@@ -11,7 +11,6 @@ import awkward as ak
 import h5py
 import numpy as np
 
-from heplearn.errors import InputError
 from heplearn.events.formats.hdf5_pandas import Stored, is_frame, stored_frame
 from heplearn.events.remote import Place, Remote
 from heplearn.events.source import (
