@@ -1,7 +1,7 @@
 """Every figure with an error, on toys whose truth is known.
 
 An entry of `FIGURES` takes a scenario and a random generator, and returns, by name, the value, its error and the truth.
-The figures of a study are those that `hl.train` reports, held against what its own model does on infinitely many events.
+The figures of a study are those that `hl.train` reports, held against what its model does on endless events.
 """
 
 from functools import cache
@@ -83,8 +83,8 @@ def of_residuals(draw, rng):
     }
 
 
-def of_models(draw, rng):
-    return {toy.__name__: toy(draw, rng) for toy in (models.intercept, models.mean_return)}
+def of_agent(draw, rng):
+    return {"mean_return": models.mean_return(draw, rng)}
 
 
 def train(samples, **keys):
@@ -153,7 +153,11 @@ def of_regression(draw, rng):
     offsets, slopes = _lines(run)
     square = np.mean(1 + offsets**2 + (slopes - 1) ** 2)
     found = run.metrics["models"]["linear"]
-    return _with_truths(found["test"], {"r2": 1 - square / 2}) | {"slope": (*found["coefficients"]["x"].values(), 1.0)}
+    terms = {
+        "slope": (*found["coefficients"]["x"].values(), 1),
+        "intercept": (*found["coefficients"]["(intercept)"].values(), 0),
+    }
+    return _with_truths(found["test"], {"r2": 1 - square / 2}) | terms
 
 
 def of_quantile(draw, rng):
@@ -180,7 +184,7 @@ def _lines(run):
 SAME_METHOD = {"zero_one_loss": "accuracy"}
 """Figures that follow from another one, with the same error."""
 
-FIGURES = {"scores": of_scores, "residuals": of_residuals, "models": of_models}
+FIGURES = {"scores": of_scores, "residuals": of_residuals, "agent": of_agent}
 STUDIES = {"search": of_search, "thin search": of_thin_search, "regression": of_regression, "quantile": of_quantile}
 """Like `FIGURES`, but each toy trains a study, so fewer are run."""
 

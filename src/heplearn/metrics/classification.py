@@ -68,10 +68,13 @@ def separation(
     contrast = np.divide(s - b, s + b, out=np.zeros(bins), where=s + b > 0)
     slopes = np.array([-contrast - contrast**2 / 2, contrast - contrast**2 / 2])
     slopes -= np.sum(slopes * [b, s], axis=1, keepdims=True)
-    error = statistical_error(shares * slopes[is_signal.astype(np.int8), place], units)
-    noise = variances[0] * (1 - contrast) ** 2 + variances[1] * (1 + contrast) ** 2
+    error = statistical_error(shares * slopes[is_signal.astype(np.int8), place], shares, units)
+    # A bin of one event has the full contrast by chance, so for the noise each gets one more, of no class.
+    milder = np.divide(s**2 - b**2, (s + b) ** 2 + sum(variances), out=np.zeros(bins), where=s + b > 0)
+    noise = variances[0] * (1 - milder) ** 2 + variances[1] * (1 + milder) ** 2
     bias = np.minimum(np.divide(noise, s + b, out=np.zeros(bins), where=s + b > 0), s + b).sum() / 2
-    return Estimate(float(contrast @ (s - b) / 2), math.hypot(error, bias))
+    # Counted once, the bias would put half of all values outside the error.
+    return Estimate(float(contrast @ (s - b) / 2), math.hypot(error, bias, bias))
 
 
 def calibration_curve(

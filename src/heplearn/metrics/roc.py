@@ -10,7 +10,15 @@ from numpy.typing import ArrayLike
 
 from heplearn.arrays import Array
 from heplearn.metrics.unseen import UNSEEN_EVENTS, typical_weights, unseen_weights, with_unseen
-from heplearn.metrics.weighted import UNDEFINED, Estimate, by_event, checked, effective_size, quadrature
+from heplearn.metrics.weighted import (
+    UNDEFINED,
+    Estimate,
+    by_event,
+    checked,
+    effective_size,
+    quadrature,
+    unseen_variance,
+)
 
 FEWEST_PASSING = 3.0
 """A point of the curve that fewer effective background events pass cannot be measured."""
@@ -239,11 +247,8 @@ def auc_error_from(pulls: Array, y: Array, weights: Array, units: ArrayLike | No
     for label in np.flatnonzero(np.bincount(labels := np.maximum(y, 0).astype(np.int16))):
         rows = np.flatnonzero((labels == label) & (weights != 0))
         events = None if units is None else np.asarray(units)[rows]
-        sizes, squares = by_event(np.abs(weights[rows]), events), by_event(pulls[rows], events) ** 2
-        sizes, squares = sizes[sizes > 0], squares[sizes > 0] / sizes[sizes > 0] ** 2
-        if sizes @ squares > 0:
-            variance += UNSEEN_EVENTS * (sizes @ sizes / sizes.sum()) ** 2 * (sizes @ squares**2) / (sizes @ squares)
-        effective.append(effective_size(sizes))
+        variance += unseen_variance(pulls[rows], weights[rows], events)
+        effective.append(effective_size(np.abs(weights[rows]), events))
     # Classes that happen not to overlap have no pulls, but a few more events might make them overlap.
     least = 1 / (min(effective) * math.sqrt(max(effective))) if len(effective) == 2 and min(effective) else 0.0
     return float(np.maximum(math.sqrt(variance), least))

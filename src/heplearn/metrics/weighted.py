@@ -70,7 +70,7 @@ def weighted_mean(values: ArrayLike, weights: ArrayLike | None = None, units: Ar
     if (total := weights.sum()) <= 0:
         return UNDEFINED
     mean = np.sum(weights * values) / total
-    return Estimate(float(mean), statistical_error(weights * (values - mean) / total, units))
+    return Estimate(float(mean), statistical_error(weights * (values - mean) / total, weights, units))
 
 
 def weighted_share(is_counted: ArrayLike, weights: ArrayLike | None = None, units: ArrayLike | None = None) -> Estimate:
@@ -84,15 +84,23 @@ def weighted_share(is_counted: ArrayLike, weights: ArrayLike | None = None, unit
     return Estimate(share, max(error, math.sqrt(UNSEEN_EVENTS) * one_event * abs(1 - 2 * min(max(share, 0), 1))))
 
 
-def statistical_error(pulls: Array, units: ArrayLike | None = None) -> float:
+def statistical_error(pulls: Array, weights: Array, units: ArrayLike | None = None) -> float:
     """Return the error of a figure, given how far each row moves it.
 
-    Where few events dominate it, their sum in quadrature is too small just when the figure is furthest off. So two
-    more such events are added, as Agresti and Coull do for a binomial. With many events that changes nothing.
+    Where few events dominate it, their sum in quadrature is too small just when the figure is furthest off. So the
+    variance of two more such events is added, as Agresti and Coull do for a binomial, which at most doubles it.
     """
-    squares = np.square(by_event(pulls, units))
-    total = squares.sum()
-    return float(np.sqrt(total + UNSEEN_EVENTS * (squares @ (squares / total)))) if total else 0.0
+    variance = quadrature(pulls, units) ** 2
+    return math.sqrt(variance + min(unseen_variance(pulls, weights, units), variance))
+
+
+def unseen_variance(pulls: Array, weights: Array, units: ArrayLike | None) -> float:
+    """Return the variance of two events that have the dominant weight, and lie where the dominant pulls do."""
+    sizes, pulls = by_event(np.abs(weights), units), by_event(pulls, units)
+    squares = np.divide(pulls, sizes, out=np.zeros(len(sizes)), where=sizes > 0) ** 2
+    if not (spread := sizes @ squares) > 0:
+        return 0.0
+    return float(UNSEEN_EVENTS * (sizes @ sizes / sizes.sum()) ** 2 * ((sizes * squares) @ (squares / spread)))
 
 
 def design_effect(weights: Array, units: Array | None) -> float:

@@ -97,7 +97,7 @@ class Analyst:
         if is_blind and not any(region.control for region in config.regions.values()):
             log.note("The data appears nowhere, since no region has `control: true`.")
         facts = {"blinding": booking.blinding and asdict(booking.blinding)}
-        facts |= variation_facts(config)
+        facts |= variation_facts(config, filled.orders)
         return Analysis(
             config=config,
             model=model,

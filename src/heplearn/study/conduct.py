@@ -13,6 +13,7 @@ from heplearn.resources import return_free_memory
 from heplearn.run.config import Config
 from heplearn.study import inputs
 from heplearn.study.analysis import Analyst
+from heplearn.study.budget import Budget, Footprint
 from heplearn.study.diagnosis import Diagnosis, diagnose
 from heplearn.study.dividing import divide
 from heplearn.study.elements import by_element
@@ -29,7 +30,6 @@ from heplearn.study.rejection import rejected_classes
 from heplearn.study.results import Results
 from heplearn.study.signals import find_signals, share_out_training
 from heplearn.study.spread import check_spread_of_data
-from heplearn.study.subset import Budget
 from heplearn.study.totals import with_totals
 from heplearn.study.workplace import Workplace
 from heplearn.study.yields import with_errors_by_event
@@ -66,7 +66,8 @@ def conduct(config: Config, folder: Path, log: Log, workplace: Workplace | None 
     gaps = inputs.gaps_in(events, config.missing)
     correlations = inputs.correlations(events, config.missing, log)
     fitter = Fitter(config, events, folds, workplace)
-    fits = fitter.fit(plans, log)
+    with Footprint(budget, config, opened).pace(events):
+        fits = fitter.fit(plans, log)
     cancellation = inputs.summarise_cancellation(list(fitter.cancellations.values()), log)
     for name, own in fits.items():
         for caution in own[0].model.cautions_ if own[0].model else ():

@@ -46,7 +46,7 @@ def _of_targets(events: Events, scored: Scored, fit: Fit) -> Figures:
         unexplained, pulls = unexplained_and_pulls(truth, prediction, w)
         each[name] = entries("rmse", metrics.rmse(truth, prediction, w, units))
         each[name] |= entries("bias", metrics.bias(truth, prediction, w, units))
-        each[name] |= entries("r2", Estimate(1 - unexplained, statistical_error(pulls, units)))
+        each[name] |= entries("r2", Estimate(1 - unexplained, statistical_error(pulls, w, units)))
         if fit.criterion and fit.criterion.level is not None:
             each[name] |= entries("share_below", weighted_share(truth < prediction, w, units))
     return each[events.targets[0]] if len(each) == 1 else {"targets": each}

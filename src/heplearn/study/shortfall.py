@@ -21,11 +21,12 @@ class Shortfall(NamedTuple):
     value: float
     error: float
     pulls: Array
+    weights: Array
     units: Array | None
 
     def error_of_difference(self, other: "Shortfall") -> float:
         """For other scores of the same rows."""
-        return statistical_error(self.pulls - other.pulls, self.units)
+        return statistical_error(self.pulls - other.pulls, self.weights, self.units)
 
 
 def special_criterion(fit: Fit) -> Criterion | None:
@@ -49,7 +50,7 @@ def shortfall(events: Events, scored: Scored, criterion: Criterion | None = None
             numbers = hypothesis_numbers(events, scored.rows)
             sums = np.bincount(numbers, w)
             pulls -= w * (np.bincount(numbers, pulls) / np.where(sums == 0, 1, sums))[numbers]
-        return Shortfall(1 - area, auc_error_from(pulls, y, w, units), -pulls, units)
+        return Shortfall(1 - area, auc_error_from(pulls, y, w, units), -pulls, w, units)
     if criterion:
         losses, guessing = (criterion.losses(y, prediction).T for prediction in (scored.scores, criterion.guess))
         each = [_loss_share(*pair, w) for pair in zip(losses, guessing, strict=True)]
@@ -57,7 +58,7 @@ def shortfall(events: Events, scored: Scored, criterion: Criterion | None = None
         each = [unexplained_and_pulls(*pair, w) for pair in zip(y.T, scored.scores.T, strict=True)]
     values, each_pulls = zip(*([pair for pair in each if math.isfinite(pair[0])] or each), strict=True)
     pulls = np.mean(each_pulls, axis=0)
-    return Shortfall(float(np.mean(values)), statistical_error(pulls, units), pulls, units)
+    return Shortfall(float(np.mean(values)), statistical_error(pulls, w, units), pulls, w, units)
 
 
 def _loss_share(losses: Array, guessing: Array, w: Array) -> tuple[float, Array]:
