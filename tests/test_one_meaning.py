@@ -252,6 +252,18 @@ def test_weights_labels_and_targets_may_equal_a_sentinel_by_calculation():
     )
 
 
+def test_one_of_two_labels_a_sign_and_a_weight_of_zero_are_true_values():
+    sign, kept = np.where(KNOWN.w < 0.6, -1, 1), KNOWN.w * (KNOWN.n > 0)
+    events = pd.DataFrame({"x": KNOWN.x, "label": KNOWN.label, "sign": sign, "kept": kept, "n": KNOWN.n})
+    keys = {"missing": [0, -1], "features": ["x"], "weight": "sign * kept"}
+    run = trained(events, **keys)
+    assert_array_equal(run.scores.label, KNOWN.label)
+    assert_allclose(run.scores.weight, sign * kept)
+    assert not run.check(events, verbose=False)["shifted"]
+    with pytest.raises(hl.InputError, match="which `missing` declares"):
+        trained(events, **keys, label="n")
+
+
 def test_a_varied_value_that_lands_on_a_sentinel_is_not_missing():
     events = pd.DataFrame({name: STORED[name] for name in ("event", "label", "w")} | {"k": KNOWN.n + KNOWN.label})
     run = trained(events, missing=[-1], features=["k"], variations={"less": {"columns": {"k": "k - 1"}}})

@@ -55,12 +55,10 @@ class FeatureReader:
         self,
         features: Sequence[Feature],
         source: Source,
-        missing: Sequence[float] = (),
         vocabularies: dict[str, Vocabulary] | None = None,
         layout: Layout | None = None,
     ) -> None:
         """In training, pass `vocabularies` to collect the categories; otherwise they are fixed."""
-        source.missing = missing or source.missing
         self._features, self._missing, self._learning = features, source.missing, vocabularies is not None
         self._vocabularies = (
             vocabularies
@@ -79,8 +77,8 @@ class FeatureReader:
         for i, expression in self._own.items():
             with np.errstate(over="ignore"):  # too large for float32 is infinite, and so missing
                 columns[i] = values = self._values(self._features[i].name, expression, chunk)
-            is_text_code = bool((vocabulary := self._vocabularies.get(self._features[i].name)) and vocabulary.words)
-            if self._missing and not (expression.is_computed or is_text_code):
+            vocabulary = self._vocabularies.get(self._features[i].name)
+            if self._missing and not expression.is_computed and not (vocabulary and vocabulary.words):
                 _keep_from_sentinels(columns[i], values, self._missing, expression, chunk)
             if self._learning and values.dtype.itemsize >= 4 and values.dtype != np.float32:
                 _refuse_lost_digits(expression, values, columns[i])
@@ -136,7 +134,7 @@ def read_table(table: Any, features: list[Feature] | None = None) -> tuple[list[
     """Return the given features of a table in memory, or else all its columns as features, and their values."""
     source, vocabularies = open_memory(table), dict[str, Vocabulary]()
     found = features or [Feature(name, name, is_column=True) for name in source.columns]
-    reader = FeatureReader(found, source, (), None if features else vocabularies)
+    reader = FeatureReader(found, source, None if features else vocabularies)
     x = np.concatenate([reader.read(chunk).x for chunk in chunks_for(source, reader.expressions)])
     settle_categories(found, vocabularies, x)
     return found, x

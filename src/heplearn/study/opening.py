@@ -22,6 +22,7 @@ from heplearn.run.config import AUTO, Config, Sample
 from heplearn.study import columns
 from heplearn.study.log import Log
 from heplearn.study.normalisation import normalisation
+from heplearn.study.true_values import spell_out_true_values
 
 
 class Bound:
@@ -84,6 +85,7 @@ def open_study(config: Config, folder: Path, log: Log) -> Opened:
         if config.event_id:
             log.note(f"Column {config.event_id!r} is the event id; `event_id: null` turns that off.")
     _settle_image(config, [source for sample, own in opened for source in own if not sample.is_data])
+    spell_out_true_values(config, opened)
     bound = []
     for sample, own in opened:
         with context(f"sample {sample.name!r}"):
