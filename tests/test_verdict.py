@@ -2,6 +2,7 @@
 
 import json
 
+import awkward as ak
 import numpy as np
 import pandas as pd
 import pyhf
@@ -213,3 +214,30 @@ def test_each_pair_of_variations_is_one_parameter_of_a_valid_workspace(names, pa
     run = search([SIGNAL, BACKGROUND], tmp_path / "run", variations=variations, significance={"uncertainty": 0.1})
     model = pyhf.Workspace(json.loads((run.path / "fit" / "workspace.json").read_text())).model()
     assert set(model.config.parameters) == {"mu", "background_norm", "staterror_all", *parameters}
+
+
+@pytest.mark.parametrize("keys", [{"rows": "Jet"}, {"level": "node"}])
+def test_the_error_of_an_auc_is_that_of_a_bootstrap_over_events(keys):
+    rng = np.random.default_rng(0)
+    truth = np.repeat(rng.integers(2, size=(300, 1)), 20, axis=1)
+    x = truth + rng.normal(size=(300, 1)) + 0.2 * rng.normal(size=(300, 20))
+    events = ak.from_regular(ak.Array({"Jet_x": x, "Jet_y": truth, "event": np.arange(300)}), axis=None)
+    nodes = {"particles": {"features": ["Jet_x"]}, "models": {"m": {"type": "gnn", "epochs": 3}}, "split": {"folds": 2}}
+    jets = {"features": ["Jet_x"], "models": {"m": {"type": "fisher"}}}
+    run = study(events, label="Jet_y", **keys | (jets if "rows" in keys else nodes))
+    scores = run.scores
+    aucs = [hl.metrics.auc(scores.label, scores.m, rng.poisson(size=300)[scores.entry]) for _ in range(300)]
+    assert run.metrics["models"]["m"]["test"]["auc_error"] == pytest.approx(np.std(aucs), rel=0.15)
+
+
+def test_a_thin_sample_is_not_taken_to_end_at_its_last_event():
+    """The truth is that of a smooth background, since both samples have one shape."""
+    pulls = []
+    for seed in range(6):
+        run = search([SIGNAL, BACKGROUND, sample("thin", 100, 1000, seed=seed)], fit={})
+        fresh = [sample("fresh", 100_000, 1, shift)["files"] for shift in (1.5, 0)]
+        edges = [0, *run.metrics["regions"]["all"]["edges"][1:-1], 1]
+        s, b = (np.histogram(run.predict(one).score, edges)[0] / 1e5 for one in fresh)
+        truth = np.linalg.norm(hl.metrics.asimov_significance(30 * s, 1100 * b))
+        pulls.append((run.metrics["fit"]["significance"] - truth) / run.metrics["fit"]["significance_error"])
+    assert np.abs(pulls).max() < 2.5

@@ -73,8 +73,8 @@ def separation(
     milder = np.divide(s**2 - b**2, (s + b) ** 2 + sum(variances), out=np.zeros(bins), where=s + b > 0)
     noise = variances[0] * (1 - milder) ** 2 + variances[1] * (1 + milder) ** 2
     bias = np.minimum(np.divide(noise, s + b, out=np.zeros(bins), where=s + b > 0), s + b).sum() / 2
-    # Counted once, the bias would put half of all values outside the error.
-    return Estimate(float(contrast @ (s - b) / 2), math.hypot(error, bias, bias))
+    # An error only as large as the bias would miss in half of all samples.
+    return Estimate(float(contrast @ (s - b) / 2), max(math.hypot(error, bias), 2 * bias))
 
 
 def calibration_curve(
