@@ -162,7 +162,7 @@ def test_the_shown_events_do_count(worlds):
 
 
 def test_a_sideband_beyond_memory_has_no_entry_numbers(tmp_path, monkeypatch):
-    monkeypatch.setattr("heplearn.study.subset.Budget.most_events", lambda *_: 2000)
+    monkeypatch.setattr("heplearn.study.budget.Footprint.most_events", lambda *_: 2000)
     (data := events(9000, 0, 0)).to_parquet(tmp_path / "data.parquet")
     samples = [
         {"name": "signal", "label": "signal", "files": events(1500, 1, 10**6, shift=1)},
