@@ -8,6 +8,8 @@ from conftest import gaussians, study
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import norm
+from sklearn.neighbors import KNeighborsClassifier
 
 import heplearn as hl
 from heplearn.events import splits
@@ -116,6 +118,18 @@ def test_a_file_or_a_label_that_lies_in_one_fold_is_refused():
         study(pd.concat([frame, odd.assign(label=2)]), signal=1)
 
 
+def test_data_must_be_spread_too_but_hidden_events_are_not_looked_at():
+    simulation, data = gaussians(1000).assign(event=np.arange(1000)), gaussians(400, seed=1).drop(columns="label")
+    keys = {"features": ["x0"], "regions": {"sr": "x1 > 0", "cr": {"cut": "x1 <= 0", "control": True}}}
+
+    def with_data(ids):
+        return study(None, samples=[{"files": simulation}, {"role": "data", "files": data.assign(event=ids)}], **keys)
+
+    with pytest.raises(hl.InputError, match="sample 'data': the event id 'event' repeats or follows a pattern, so"):
+        with_data(10 * np.arange(400))
+    assert len(with_data(np.where(data.x1 > 0, -1, np.arange(400))).scores) == 1000
+
+
 def test_small_samples_and_files_divided_by_id_are_sound():
     rng = np.random.default_rng(0)
     frame = gaussians(2000).assign(event=np.arange(2000))
@@ -191,6 +205,22 @@ def test_copies_stay_apart_and_count_once(frame, keys):
         assert_array_equal(folds[2].test, np.arange(2, len(frame), 5))
 
 
+def test_tripled_rows_give_the_auc_and_the_error_of_the_originals():
+    frame = gaussians(800, shift=0.28)
+    found = study(tripled(frame), spectators="origin", models={"near": KNeighborsClassifier(3), "fisher": {}})
+    models, once = found.metrics["models"], study(frame.assign(event=np.arange(800))).metrics["models"]
+    assert models["near"]["test"]["auc"] < norm.cdf(0.28)
+    assert models["fisher"]["test"]["auc_error"] == pytest.approx(once["fisher"]["test"]["auc_error"], rel=0.15)
+
+
+def test_a_class_of_whole_numbers_that_was_tripled_has_copies():
+    frame = (2 * gaussians(3000, shift=0.5, features=5)).round().eval("label = label > 0")
+    signal = tripled(frame[frame.label])
+    both = pd.concat([signal, frame[~frame.label].assign(origin=-1)]).assign(event=np.arange(6000))
+    events, _, _ = divided(both, spectators="origin")
+    assert len(set(events.units[:4500])) == pytest.approx(1500, rel=0.03)
+
+
 def test_the_weight_that_is_left_out_as_copies_is_made_up_for():
     plain = gaussians(3000, seed=1).query("label == 0").assign(origin=-1)
     frame = pd.concat([plain, tripled(gaussians(1000).query("label == 1"))]).assign(event=np.arange(3000))
@@ -249,6 +279,7 @@ def with_placeholders(frame):
         gaussians(4000, features=2).round(1),
         gaussians(4000, features=1).round(2),
         gaussians(4000, features=3).round().eval("total = x0 + x1 + x2").eval("square = x0**2").eval("gap = x0 - x1"),
+        gaussians(4000, features=3).round().eval("total = x0 + x1").eval("gap = x0 - x2").eval("label = total > 0"),
         with_placeholders(gaussians(4000, features=3)),
     ],
 )

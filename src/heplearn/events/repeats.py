@@ -13,6 +13,7 @@ from heplearn.events.splits import row_keys, scramble
 _FEWEST_DISTINCT = 30  # fewer distinct rows are categories
 _MANY_VALUES = 200
 _MOST_CHANCE = 0.05
+_PROBES, _MOST_STEPS = 30, 3
 
 
 def repeated_keys(keys: Array) -> tuple[Array, Array]:
@@ -96,6 +97,16 @@ class Rarity:
         spectra = {i: _Spectrum.of(column[first], repeats) for i, column in enumerate(sample.T)}
         self._spectra = {i: spectrum for i, spectrum in spectra.items() if len(spectrum.values)}
         self._sampled, self._distinct = len(first), distinct
+        probes = np.argsort(-repeats, kind="stable")[: min(_PROBES, np.sum(repeats > 1))]
+        self._is_crowded = len(probes) > 0 and self._have_neighbours(sample[first], probes).mean() > 0.9
+
+    def _have_neighbours(self, rows: Array, probes: Array) -> Array:
+        """Mark the probes that another row all but equals. Where rows lie so close, chance repeats them too."""
+        steps = np.zeros((len(probes), len(rows)), np.int32)
+        for i, spectrum in self._spectra.items():
+            rank = np.searchsorted(spectrum.values, rows[:, i]).astype(np.int32)
+            steps += np.minimum(np.abs(rank - rank[probes, None]), _MOST_STEPS + 1)
+        return np.asarray(np.sum(steps <= _MOST_STEPS, axis=1) > 1)
 
     def judge(self, x: Array) -> tuple[Array, Array]:
         """Mark the rows that chance is unlikely to repeat, and those that it cannot.
@@ -111,5 +122,5 @@ class Rarity:
             if len(spectrum.values) > _MANY_VALUES:
                 unique_values += tells & (sharing == 1)
                 has_unique_fraction |= tells & (sharing == 1) & spectrum.is_fractional
-        is_unlikely = (log_chance < np.log(_MOST_CHANCE)) | has_unique_fraction
+        is_unlikely = ((log_chance < np.log(_MOST_CHANCE)) & (not self._is_crowded)) | has_unique_fraction
         return is_unlikely & (self._distinct >= _FEWEST_DISTINCT), is_unlikely & (unique_values > 1)

@@ -21,7 +21,7 @@ FEWEST_HELD = 20_000
 _SUBSET_SHARE, _MOST_IN_SUBSET = 0.25, 2_000_000
 
 # Libraries with the report, and what the models add: JAX, and then compiled nets.
-_LIBRARIES, _JAX, _NETS, _STRUCTURED_NETS = 330e6, 130e6, 260e6, 300e6
+_LIBRARIES, _JAX, _NETS, _STRUCTURED_NETS = 340e6, 130e6, 300e6, 300e6
 _PLAIN_MODELS, _NET_MODELS = {"fisher", "cuts"}, {"mlp", "blend", "cnn", "gnn", "gan"}
 # What a study needs for an event at its peak: so many copies of its arrays, and splits, scores and figures.
 _COPIES, _BESIDES = 2.7, 200

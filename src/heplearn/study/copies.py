@@ -1,6 +1,7 @@
 """Finds the events of a study that are copies of each other, as oversampling makes them."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -11,27 +12,25 @@ from heplearn.study.events import Copies, Events
 
 _MOST_SAMPLED_VALUES = 2_000_000
 _MOST_MIXED = 0.05
+_MOST_ORIGINALS = 10  # more different events than this with the same values are a category
 
 
 def find_copies(events: Events, folds: int | None) -> Copies | None:
     """Look through all events, those on disk too. None if no two are copies."""
-    keys = np.empty(events.everything.count if events.everything else len(events), np.uint64)
-    count = 0
-    for chunk in _pieces(events):
-        found = _value_keys(chunk)[chunk.w != 0]
+    pieces = _keyed_pieces(events)
+    keys, count = np.empty(events.everything.count if events.everything else len(events), np.uint64), 0
+    for chunk, value_keys in pieces():
+        found = value_keys[chunk.w != 0]
         keys[count : count + len(found)], count = found, count + len(found)
     repeated, counts = repeated_keys(keys[:count])
     del keys
     if not len(repeated):
         return None
-    distinct = count - int(counts.sum()) + len(counts)
     sampled = some_rows(np.flatnonzero(events.w), max(_MOST_SAMPLED_VALUES // len(events.features), 2000))
-    rarity, multiple = Rarity(events.x[sampled, : len(events.features)], distinct), common_multiple(counts, distinct)
-    is_certain = (counts <= 10 * multiple) & (counts % multiple == 0) if multiple else np.zeros(len(counts), bool)
-    group, event, outcome, fold, is_certain = map(
-        np.concatenate,
-        zip(*(_suspects(chunk, repeated, is_certain, rarity, folds) for chunk in _pieces(events)), strict=True),
-    )
+    rarity = Rarity(events.x[sampled, : len(events.features)], count - int(counts.sum()) + len(counts))
+    is_wholesale = _repeated_wholesale(pieces(), repeated, counts)
+    suspects = (_suspects(*piece, repeated, is_wholesale, rarity, folds) for piece in pieces())
+    group, event, outcome, fold, is_certain = map(np.concatenate, zip(*suspects, strict=True))
     # Different events with the same values often differ in their label or target, and copies do not.
     doubtful = np.bincount(group[~is_certain], minlength=len(repeated)) > 0
     if np.sum(_varies(outcome, group, len(repeated)) & doubtful) > _MOST_MIXED * doubtful.sum():
@@ -40,8 +39,12 @@ def find_copies(events: Events, folds: int | None) -> Copies | None:
     return _joined(repeated[group[rows]], event[rows], fold[rows], folds) if rows.any() else None
 
 
-def _pieces(events: Events) -> Iterable[Events]:
-    return events.chunks() if events.everything else [events]
+def _keyed_pieces(events: Events) -> Callable[[], Iterable[tuple[Events, Array]]]:
+    """Return what makes a pass over all events, with a key for each row's values."""
+    if events.everything:
+        return lambda: ((chunk, _value_keys(chunk)) for chunk in events.chunks())
+    keys = _value_keys(events)
+    return lambda: [(events, keys)]
 
 
 def _value_keys(events: Events) -> Array:
@@ -51,15 +54,31 @@ def _value_keys(events: Events) -> Array:
     return np.asarray(keys ^ object_keys(events.objects))
 
 
+def _repeated_wholesale(pieces: Iterable[tuple[Events, Array]], repeated: Array, counts: Array) -> Array:
+    """Mark the `repeated` rows of each class that was repeated as a whole."""
+    classes, singles = np.zeros(len(repeated), np.int16), Counter[int]()
+    for chunk, keys in pieces:
+        used = chunk.w != 0
+        group, y = places_among(repeated, keys[used]), chunk.y[used] if chunk.classes else np.zeros(used.sum(), int)
+        classes[group[group >= 0]] = y[group >= 0]
+        singles.update(dict(enumerate(np.bincount(y[group < 0]).tolist())))
+    marks = np.zeros(len(repeated), bool)
+    for k in np.unique(classes).tolist():
+        sizes = counts[classes == k]
+        if times := common_multiple(sizes, len(sizes) + singles[k]):
+            marks[classes == k] = (sizes >= times) & (sizes <= _MOST_ORIGINALS * times)
+    return marks
+
+
 def _suspects(
-    events: Events, repeated: Array, is_certain: Array, rarity: Rarity, folds: int | None
+    events: Events, keys: Array, repeated: Array, is_wholesale: Array, rarity: Rarity, folds: int | None
 ) -> tuple[Array, Array, Array, Array, Array]:
     """For the rows that may be copies: their group in `repeated`, event, label or target, fold, and certainty."""
-    group = places_among(repeated, _value_keys(events))
+    group = places_among(repeated, keys)
     rows = np.flatnonzero((group >= 0) & (events.w != 0))
     _, first, which = np.unique(group[rows], return_index=True, return_inverse=True)
     is_unlikely, is_impossible = rarity.judge(events.x[rows[first], : len(events.features)])
-    is_copy = is_impossible[which] | is_certain[group[rows]]
+    is_copy = is_impossible[which] | is_wholesale[group[rows]]
     is_suspect = is_unlikely[which] | is_copy
     rows = rows[is_suspect]
     outcome = row_keys(events.y[rows, None] if events.y.ndim == 1 else events.y[rows])
