@@ -103,6 +103,15 @@ def test_unseen_letters_are_novel(data):
     assert (pvalues[test.letter < "U"] < 0.01).mean() == pytest.approx(0.01, abs=0.005)
 
 
+def test_explore_calls_clusters_separate_only_if_they_are(tmp_path):
+    rng = np.random.default_rng(0)
+    one = rng.normal(size=(600, 1)) + 0.1 * rng.normal(size=(600, 2))
+    for groups, x in enumerate([one, one + 8 * (np.arange(600)[:, None] % 2)], 1):
+        hl.explore(pd.DataFrame(x, columns=["a", "b"]), tmp_path / str(groups), clusters=2, verbose=False)
+        found = json.loads((tmp_path / str(groups) / "metrics.json").read_text())
+        assert found["kmeans"]["groups"] == groups and ("well separated" in found["verdict"][1]) == (groups == 2)
+
+
 def test_explore_finds_the_clusters_that_the_weights_leave(tmp_path):
     rng = np.random.default_rng(0)
     group = rng.choice(4, 3000)

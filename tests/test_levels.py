@@ -9,6 +9,7 @@ from toys.pvalues import SLOW, TESTS, UNIFORM, Truth
 from toys.scenarios import SCENARIOS, heavy, shared, unit
 
 import heplearn as hl
+from heplearn.study.fidelity import fidelity
 
 _WHOLE_COMMANDS = {"check", "reweighting"}
 
@@ -45,6 +46,15 @@ def test_a_perfect_generator_with_three_conditions_has_an_auc_of_one_half():
     rng = np.random.default_rng(0)
     aucs, errors = np.transpose([pvalues.generated(unit, rng, n=12_000).auc for _ in range(6)])
     assert abs(aucs.mean() - 0.5) < 0.004 and (np.abs(aucs - 0.5) < 2 * errors).all()
+
+
+def test_a_few_heavy_events_do_not_make_the_others_look_uncovered():
+    """They hold five sixths of the weight, far from the light ones, and a perfect generator follows that."""
+    rng = np.random.default_rng(0)
+    is_heavy = np.arange(8000) % 200 == 0
+    (train, held), w = rng.normal(size=(2, 8000, 2)) + 10 * is_heavy[:, None], np.where(is_heavy, 1000.0, 1.0)
+    made = rng.normal(size=(8000, 2)) + 10 * rng.choice(is_heavy, (8000, 1), p=w / w.sum())
+    assert not fidelity(train, w, held, w, made).misses_modes
 
 
 class Parrot(Truth):

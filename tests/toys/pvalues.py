@@ -97,16 +97,12 @@ def check(draw, rng, size=0.0):
     return run.check(new.assign(x0=new.x0 + size), verbose=False)["pvalue"]
 
 
-def reweighted(draw, rng):
-    """Return the figures after reweighting a sample whose mean was off."""
+def reweighting(draw, rng):
+    """After reweighting a sample whose mean was off."""
     source, reference = (frame(draw(rng, 3000, 2)) for _ in range(2))
     weights = {"source_weight": "w", "reference_weight": "w"}
     run = hl.reweight(source.assign(x0=source.x0 + 0.3), reference, **weights, verbose=False)
-    return run.metrics["models"]["reweight"]["after"]
-
-
-def reweighting(draw, rng):
-    after = reweighted(draw, rng)
+    after = run.metrics["models"]["reweight"]["after"]
     each = [auc_pvalue(hl.metrics.Estimate(after["auc"], after["auc_error"])), after["ks"]["x0"]["pvalue"]]
     return 0.0 if after["differing"] else min(2 * min(each), 1.0)
 

@@ -17,7 +17,7 @@ from heplearn.events.splits import Fold, parts_by_fold, row_keys, scramble
 from heplearn.metrics.weighted import unit_numbers
 from heplearn.models.base import Model
 from heplearn.models.blend import BlendClassifier
-from heplearn.models.options import Count, Positive, checked_options, event_weights
+from heplearn.models.options import Count, Positive, checked_options, event_weights, given_options
 from heplearn.models.problem import Part
 from heplearn.models.scaling import robust_centre_and_scale
 from heplearn.models.weights import pose
@@ -27,6 +27,7 @@ from heplearn.program import Node, Program, apply, inputs, run_by_fold
 _PRIME = 1_000_003
 _MOST_COPIES = 10
 _FEWEST_EVENTS = 100
+_VALIDATION = 0.125
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -75,14 +76,16 @@ class Reweighter(BaseEstimator):
         table = Program.of(encoded).run(x)
         events = Part(table, np.flatnonzero(used), y[used], w[used])
         self.router_ = Program.of(_fingerprint(encoded, events)) if ids is None else None
-        parts = parts_by_fold(self.training_ids(x, w, ids), y, self.folds, 0.125, used, seed)
+        classifier: Any = self.classifier or BlendClassifier()
+        share = classifier.validation if "validation" in given_options(classifier) else _VALIDATION
+        parts = parts_by_fold(self.training_ids(x, w, ids), y, self.folds, share, used, seed)
         units = None if ids is None else unit_numbers(ids)
 
         def log_ratio(k: int) -> Node:
             fold = Fold.from_parts(parts[k], used)
             train, validation = (Part(table, rows, y[rows], w[rows]) for rows in (fold.train, fold.validation))
             problem = pose("binary", 1, train, validation, balance=True, seed=seed + k, units=units)[0]
-            model = (self.classifier or BlendClassifier()).seeded_copy(seed + k).learn(problem)
+            model = classifier.seeded_copy(seed + k).learn(problem)
             advance()
             return model.learnt_(encoded).clip(-abs(np.log(self.limit)), abs(np.log(self.limit)))
 

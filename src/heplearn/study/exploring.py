@@ -16,6 +16,7 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError
 from heplearn.metrics.gaps import separate_groups
 from heplearn.models.encoding import Encoding
+from heplearn.models.outliers import tamed
 from heplearn.models.pca import PCA
 from heplearn.models.problem import Part
 from heplearn.models.weights import pose
@@ -24,7 +25,7 @@ from heplearn.run.config import Config
 from heplearn.run.json_file import jsonable
 from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events
-from heplearn.study.inputs import correlations
+from heplearn.study.inputs import correlations, warn_of_heavy_events
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
 from heplearn.study.score_table import event_columns
@@ -89,13 +90,16 @@ def conduct_exploration(config: Config, folder: Path, clusters: int | None, log:
     if len(rows) < max(10, 2 * (clusters or 0)) or (clusters is not None and clusters < 1):
         raise InputError(f"{len(rows)} events cannot be split into {clusters or 'several'} clusters.")
     log.begin("Finding components and clusters")
-    signed = Part(encoding.table(events.x), rows, np.zeros(len(rows), np.int8), events.w[rows])
+    warn_of_heavy_events(events, log)
+    units = independent_events(events)
+    w = tamed(events.w, None, events.sample, units)[rows]
+    signed = Part(encoding.table(events.x), rows, np.zeros(len(rows), np.int8), w)
     pca = PCA(standardise=True).learn(signed)
     kept = min(int(np.searchsorted(np.cumsum(pca.explained_variance_ratio_), _KEPT_VARIANCE)) + 1, _MOST_COMPONENTS)
     projection = pca.node(inputs(pca.n_features_in_)).take(range(min(max(kept, 3), pca.n_features_in_)))
     components = Program.of(projection).run(signed.table).astype(np.float32)
-    positive = pose("binary", 1, signed, None, balance=False, seed=config.seed)[0].train.sample(_EVENTS_TO_FIT)
-    units = independent_events(events)
+    problem = pose("binary", 1, signed, None, balance=False, seed=config.seed, units=units, keep_outliers=True)[0]
+    positive = problem.train.sample(_EVENTS_TO_FIT)
     # Mixtures, silhouettes and gaps take no weights, so they get independent events that are drawn by weight.
     rng = np.random.default_rng(config.seed)
     drawn = positive.rows[drawn_by_weight(positive.w, None if units is None else units[positive.rows], rng)]

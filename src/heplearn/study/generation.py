@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from heplearn.arrays import Array
-from heplearn.errors import InputError, context
+from heplearn.errors import InputError, context, listing
 from heplearn.events.images import Images
 from heplearn.events.inputs import Feature
 from heplearn.events.splits import Fold, stratified_parts
 from heplearn.metrics import Estimate
 from heplearn.metrics.shift import Shift, moved, shift_test
 from heplearn.models.gan import CHECKS, GAN, MOST_COLUMNS, generated_like, told_apart
-from heplearn.models.options import checked_options
+from heplearn.models.options import checked_options, given_options
 from heplearn.models.problem import Part
 from heplearn.models.sampler import Columns, Sampler
+from heplearn.models.subclasses import changes
 from heplearn.models.two_sample import auc_pvalue
 from heplearn.run.config import Config, Split
 from heplearn.run.json_file import jsonable
@@ -27,9 +28,10 @@ from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events
 from heplearn.study.fidelity import MOST_EVENTS, Fidelity, fidelity
 from heplearn.study.figures import entries
-from heplearn.study.inputs import summarise_cancellation, weighted_correlation
+from heplearn.study.inputs import summarise_cancellation, warn_of_heavy_events, weighted_correlation
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
+from heplearn.study.search import refuse_shared_options
 from heplearn.study.units import drawn_by_weight, numbered
 
 ALARM_LEVEL = 0.025  # for the classifier, and again for all columns together
@@ -118,6 +120,7 @@ class Generation:
 def conduct_generation(config: Config, folder: Path, log: Log) -> Generation:
     gans = generators(config)
     events = with_informative_features(load_events(config, folder, log), config, log)
+    warn_of_heavy_events(events, log)
     columns, table = _table(events, config)
     split = config.split = Split(test=config.split.test or 0.2, validation=config.split.validation or 0.1)
     assert split.test and split.validation
@@ -157,8 +160,9 @@ def generators(config: Config) -> dict[str, GAN]:
             options = spec.get_params() | {"type": "gan"} if isinstance(spec, GAN) else spec
             if not isinstance(options, dict) or options["type"] != "gan":
                 raise InputError("`task: generation` has only the model type 'gan'.")
-            if options is spec and "validation" in options:
-                raise InputError("in a study, all models share the top-level key `split`. Set it there.")
+            refuse_shared_options(options if options is spec else given_options(spec))
+            if options is not spec and (changed := sorted(changes(spec))):
+                raise InputError(f"a study would not use this subclass's {listing(changed)}. Fit it yourself.")
             gans[name] = GAN(**checked_options(GAN, {key: value for key, value in options.items() if key != "type"}))
     config.models = {
         name: {"type": "gan"} | {k: v for k, v in gan.get_params().items() if k != "validation"}

@@ -18,6 +18,7 @@ from heplearn.metrics.shift import moved, shift_test
 from heplearn.metrics.two_sample import KSResult
 from heplearn.metrics.weighted import unit_numbers
 from heplearn.models.encoding import Encoding
+from heplearn.models.outliers import outlying
 from heplearn.models.reweighter import Reweighter
 from heplearn.models.two_sample import auc_pvalue, classifier_test
 from heplearn.parallel import run_jobs
@@ -27,7 +28,7 @@ from heplearn.run.trained import Parts, StoredModel, Trained
 from heplearn.study.dividing import with_informative_features
 from heplearn.study.events import Events
 from heplearn.study.figures import entries
-from heplearn.study.inputs import present_values
+from heplearn.study.inputs import present_values, warn_of_heavy_events
 from heplearn.study.loading import load_events
 from heplearn.study.log import Log
 from heplearn.study.score_table import event_columns
@@ -113,6 +114,10 @@ def conduct_reweighting(
     if blindfold:
         log.note("Blinded events are left out of both samples, so factors for such events are an extrapolation.")
     events = with_informative_features(load_events(config, folder, log, blindfold), config, log)
+    if not blindfold:
+        warn_of_heavy_events(events, log)
+    elif outlying(events.w, events.y).any():  # its entry would count hidden events
+        log.warn("An event's weight dwarfs all others. Training counts it as an ordinary event, and figures do not.")
     encoding, reweighter = Encoding(events.features, config.missing), Reweighter(random_state=config.seed)
     ids = events.ids if _rows_share_ids(events) else None
     if ids is not None:
