@@ -37,7 +37,7 @@ def test_the_quantile_map_gives_back_weighted_distributions_and_only_valid_value
         np.where(u[2] < 0.1, np.nan, u[3]),
     ]
     x = np.column_stack([*columns, np.where(np.arange(n) == 7, -999, u[0]), rng.choice([0.1, 0.25], n)]).astype("f4")
-    marginals = Marginals.of(x, w, np.zeros(6, bool), [-999])
+    marginals = Marginals.of(x, w, np.zeros(6, bool), [[-999]] * 6)
     made = Program.of(marginals.restored(inputs(6))).run(rng.standard_normal((400_000, 6), np.float32))
     assert (
         stats.kstest(made[:, 0], lambda v: 0.25 * stats.norm.cdf(v - 1) + 0.75 * stats.norm.cdf(v - 3)).statistic
