@@ -103,7 +103,7 @@ def _stands_for_empty(dataset: Any) -> bool:
 
 
 def _fixed_layout(group: Any) -> dict[str, Stored]:
-    columns = {}
+    columns: dict[str, Stored] = {}
     for block in range(group.attrs["nblocks"]):
         values, items = group[f"block{block}_values"], group[f"block{block}_items"]
         names = [] if _stands_for_empty(items) else list(map(_text, items[:].tolist()))
