@@ -79,12 +79,12 @@ def _counterparts(main: Source, friend: Source, keys: Collection[str]) -> dict[s
                 found.setdefault(what, []).append(name)
         return found
 
-    ours, pairs = numbers(main), {}
+    ours, pairs = numbers(main), dict[str, str]()
     for what, names in numbers(friend).items():
         if candidates := ours.get(what):
-            same = {name: found for name in names if (found := main.find(name)) in candidates}
+            same = {name: found for name in names if (found := main.find(name)) and found in candidates}
             pairs |= same or {_plainest(names): _plainest(candidates)}
-    return {theirs: name for theirs, name in pairs.items() if name}
+    return pairs
 
 
 def _plainest(names: Sequence[str]) -> str:

@@ -77,7 +77,7 @@ class _Spectrum:
         rows = np.bincount(which, repeats[is_known])
         second, first = np.sort(np.append(rows, [0, 0]))[-2:]
         placeholder = values[rows.argmax()] if first > max(10, 2 * second) else np.nan
-        return cls(values, counts, placeholder, np.count_nonzero(values % 1) > 0.95 * len(values))
+        return cls(values, counts, placeholder, bool(np.count_nonzero(values % 1) > 0.95 * len(values)))
 
     def tells(self, column: Array) -> Array:
         """Mark the values that say something of which event a row is."""

@@ -56,17 +56,19 @@ def _value_keys(events: Events) -> Array:
 
 def _repeated_wholesale(pieces: Iterable[tuple[Events, Array]], repeated: Array, counts: Array) -> Array:
     """Mark the `repeated` rows of each class that was repeated as a whole."""
-    classes, singles = np.zeros(len(repeated), np.int16), Counter[int]()
+    # Chance may add a row of another class to a group, which then counts for both.
+    lowest, highest, singles = np.full(len(repeated), np.inf), np.zeros(len(repeated)), Counter[int]()
     for chunk, keys in pieces:
         used = chunk.w != 0
         group, y = places_among(repeated, keys[used]), chunk.y[used] if chunk.classes else np.zeros(used.sum(), int)
-        classes[group[group >= 0]] = y[group >= 0]
+        np.minimum.at(lowest, group[group >= 0], y[group >= 0].astype(float))
+        np.maximum.at(highest, group[group >= 0], y[group >= 0].astype(float))
         singles.update(dict(enumerate(np.bincount(y[group < 0]).tolist())))
     marks = np.zeros(len(repeated), bool)
-    for k in np.unique(classes).tolist():
-        sizes = counts[classes == k]
+    for k in np.union1d(lowest, highest).astype(int).tolist():
+        sizes = counts[groups := (lowest == k) | (highest == k)]
         if times := common_multiple(sizes, len(sizes) + singles[k]):
-            marks[classes == k] = (sizes >= times) & (sizes <= _MOST_ORIGINALS * times)
+            marks[groups] |= (sizes >= times) & (sizes <= _MOST_ORIGINALS * times)
     return marks
 
 

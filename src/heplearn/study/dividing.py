@@ -181,7 +181,7 @@ def _refuse_inseparable_copies(events: Events, strata: Array, config: Config) ->
     if not (events.copies and config.split.folds):
         return
     rows, family = events.copies.among(events.event_keys)
-    lost, sizes = rows[events.copies.tested.all(axis=1)[family]], np.abs(events.w)
+    lost, sizes = rows[events.copies.tested[family].all(axis=1)], np.abs(events.w)
     sums = np.bincount(strata, sizes)
     shares = np.bincount(strata[lost], sizes[lost], len(sums)) / np.where(sums > 0, sums, 1)
     if shares.max() > _MOST_NEVER_TRAINED:

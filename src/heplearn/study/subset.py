@@ -8,7 +8,6 @@ import numpy as np
 from heplearn.arrays import Array, even_chances
 from heplearn.events.disk import Spool
 from heplearn.events.splits import common_keys, scramble
-from heplearn.study.budget import Budget as Budget
 from heplearn.study.events import event_keys, place_keys
 
 
