@@ -93,6 +93,13 @@ def test_one_table_that_was_cut_into_samples_is_put_together_again():
         assert check(run, table, against=against)["features"]["x0"]["distance"] < 1e-9
 
 
+def test_a_small_heavy_sample_is_not_lost_among_many_new_events(monkeypatch):
+    monkeypatch.setattr("heplearn.study.new_events._MOST_EVENTS", 1000)
+    frames = [process(-1, 30_000), process(1, 60)]
+    found = check(train([{"files": frames[0]}, {"files": frames[1], "scale": 200}]), frames)
+    assert found["events"]["new"] == 1000 and found["features"]["x0"]["distance"] < 0.05 and not found["shifted"]
+
+
 @pytest.mark.parametrize("rows", [0, 1, 20])
 def test_too_few_events_are_named_as_such(scaled, rows):
     with pytest.raises(hl.InputError, match=f"the new events are too few to compare: {rows} "):

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtr
 
-from heplearn.arrays import Array, some_rows
+from heplearn.arrays import Array
 from heplearn.events.splits import row_keys, separate_common_rows, stratified_parts
 from heplearn.metrics import Estimate
 from heplearn.metrics.roc import auc_and_pulls
+from heplearn.metrics.thinning import thinned
 from heplearn.metrics.weighted import UNDEFINED, effective_size, quadrature, unit_numbers
 from heplearn.models.problem import Part
 from heplearn.models.trees import TreesClassifier
@@ -35,8 +36,12 @@ def classifier_test(
     `folds` do that too, so `w` then has a column for each fold: the weights of the fit that never saw it.
     """
     each = max(_MOST_VALUES // x.shape[1], _FEWEST_EVENTS) // 2
-    rows = np.concatenate([some_rows(np.flatnonzero(y == side), each) for side in (0, 1)])
-    x, y, w, units = x[rows], y[rows], w[rows], None if units is None else units[rows]
+    sizes = w if folds is None else w[:, 0]
+    sides = [np.flatnonzero(y == side) for side in (0, 1)]
+    kept, factors = zip(*(thinned(sizes[side], each) for side in sides), strict=True)
+    rows = np.concatenate([side[chosen] for side, chosen in zip(sides, kept, strict=True)])
+    x, y, units = x[rows], y[rows], None if units is None else units[rows]
+    by_fold = np.concatenate(factors) * (np.tile(w[rows], (_FOLDS, 1)) if folds is None else w[rows].T)
     groups = _groups(x, units)
     fold = _parts(groups, y, [1 / _FOLDS] * _FOLDS, seed) if folds is None else folds[rows]
 
@@ -47,7 +52,6 @@ def classifier_test(
         scores = _scores(Part(x, others, y[others], weights[others]), groups, x[held], seed)
         return _area(y[held], scores, weights[held], None if units is None else units[held])
 
-    by_fold = [w] * _FOLDS if folds is None else w.T
     found = [area for area in run_jobs([partial(test, fold == k, one) for k, one in enumerate(by_fold)]) if area]
     if not found:
         return UNDEFINED

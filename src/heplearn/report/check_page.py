@@ -21,18 +21,25 @@ def verdict(check: Check) -> list[str]:
         lines = [f"No shift was found between {sizes}: p = {number(check.pvalue, 2)}.", told]
         if not check.auc.error < LARGEST_TELLING_ERROR:
             lines.append("With so few effective events, only a large shift would show.")
-        return lines + in_words(check.plans)
+        return lines + _weighting(check)
     if check.moved:
         moved = f"Features that moved: {listing(check.moved)}."
     else:
         moved = f"No single feature moved clearly; {'the score' if check.moved_scores else 'their combination'} did."
     lines = [f"The events have shifted: p = {number(check.pvalue, 2)}, for {sizes}.", moved, told]
-    lines += in_words(check.plans)
+    lines += _weighting(check)
     if not all(plan.is_normalised for plan in check.plans):
         lines.append(
             "Those weights lack the scales of the study's samples. If the events are simulation of several processes, "
             "check each alone with --against SAMPLE, or give --weight the whole weight."
         )
+    return lines
+
+
+def _weighting(check: Check) -> list[str]:
+    lines = in_words(check.plans)
+    if len(lines) > 2 and all(plan.samples for plan in check.plans):
+        return ["Each file is weighted as in the study, with the weight, scale and cut of its sample."]
     return lines
 
 
@@ -44,7 +51,7 @@ def shifts_table(check: Check, most: int | None = None) -> Table:
     shifts = [*list(check.features.items())[:most], *list(check.scores.items())[:most]]
     moved = {*check.moved, *check.moved_scores}
     rows = [
-        [name, *(number(value, 3) for value in (*shift[1:], shift.pvalue)), "yes" * (name in moved)]
+        [name, *(number(value, 3) for value in (*np.round(shift[1:], 9) + 0.0, shift.pvalue)), "yes" * (name in moved)]
         for name, shift in shifts
     ]
     caption = "Only shapes are compared. Each p-value is that of one test; the verdict allows for their number."

@@ -23,7 +23,7 @@ from heplearn.study.log import Log
 from heplearn.study.new_events import Region, Selection, Side
 from heplearn.study.reference import KnownSample
 from heplearn.study.units import numbered
-from heplearn.study.weighing import Plan, Planner, in_words, refuse_unknown_mixture
+from heplearn.study.weighing import Plan, Planner, in_words
 
 ALARM_LEVEL = 0.05
 # How the level is shared out; the rest is a margin for the tests' approximations.
@@ -114,7 +114,6 @@ def conduct_check(
     )
     plans = planner.plans(as_studied(sources, trained.rows, trained.missing), weight)
     new = Selection(trained, region, blinding).side(plans)
-    refuse_unknown_mixture(plans, new.w)
     _require_enough(new, "the new events")
     log.begin("Comparing")
     return Check(trained, against or "all events", reference, new, plans, *_compared(trained, reference, new), log)

@@ -15,6 +15,7 @@ from heplearn.events.inputs import Data
 from heplearn.events.per_object import as_studied
 from heplearn.events.select import chunks_for, finite, passing
 from heplearn.events.source import Chunk, Source
+from heplearn.metrics.thinning import luck_of, making_up
 from heplearn.run.blinding import Blindfold, Blinding
 from heplearn.run.trained import Trained
 from heplearn.run.varying import Scorer, cut_of, scores_of
@@ -22,7 +23,7 @@ from heplearn.study.columns import find_event_id
 from heplearn.study.copies import find_copies
 from heplearn.study.events import Events, FileRead
 from heplearn.study.units import independent_events, numbered
-from heplearn.study.weighing import Plan
+from heplearn.study.weighing import Plan, refuse_unknown_mixture
 
 _MOST_EVENTS, _MOST_VALUES = 100_000, 10_000_000
 
@@ -93,13 +94,13 @@ class Selection:
 
     def side(self, plans: Sequence[Plan]) -> Side:
         """Return the events that have a weight, or a random choice of them if they are many."""
-        trained, rng, luck_needed, held = self.trained, np.random.default_rng(0), 1.0, dict[str, Array]()
+        trained, rng, luck_needed, held = self.trained, np.random.default_rng(0), np.inf, dict[str, Array]()
         model = trained.model(None)
         most = int(np.clip(_MOST_VALUES // len(trained.features), _MOST_EVENTS // 5, _MOST_EVENTS))
         for file, plan in enumerate(plans):
             for data, routes, columns in self._weighted(plan):
-                columns |= {"luck": rng.random(len(data)), "file": np.full(len(data), file)}
-                rows = np.flatnonzero((columns["luck"] <= luck_needed) & (columns["w"] != 0))
+                columns |= {"luck": luck_of(columns["w"], rng), "file": np.full(len(data), file)}
+                rows = np.flatnonzero(columns["luck"] < luck_needed)
                 data, columns = data[rows], {name: values[rows] for name, values in columns.items()}
                 # A network's reference is that of its first fold.
                 routes = np.zeros(len(rows), np.uint64) if routes is None or model.networks else routes[rows]
@@ -110,7 +111,9 @@ class Selection:
                 if len(held["luck"]) > most:
                     luck_needed = np.sort(held["luck"])[most - 1]
                     held = {name: values[held["luck"] <= luck_needed] for name, values in held.items()}
-        return Side(held["x"], held["w"], held["scores"], held["representation"], _units(trained, held, len(plans)))
+        refuse_unknown_mixture(plans, held["w"])
+        w = held["w"] * making_up(held["w"], luck_needed)
+        return Side(held["x"], w, held["scores"], held["representation"], _units(trained, held, len(plans)))
 
     def _weighted(self, plan: Plan) -> Iterator[tuple[Data, Array | None, dict[str, Array]]]:
         """Yield inputs, the numbers that give their folds, and their weights, entries and ids."""

@@ -15,6 +15,7 @@ from heplearn.events.source import Source
 from heplearn.events.splits import fold_numbers
 from heplearn.metrics import Estimate
 from heplearn.metrics.shift import moved, shift_test
+from heplearn.metrics.thinning import thinned
 from heplearn.metrics.two_sample import KSResult
 from heplearn.metrics.weighted import unit_numbers
 from heplearn.models.encoding import Encoding
@@ -148,13 +149,16 @@ def _agreements(
     events: Events, factors: Array, reweighter: Reweighter, ids: Array | None, encoding: Encoding, config: Config
 ) -> list[Agreement]:
     """Compare the samples before and after the reweighting."""
-    rows, units = some_rows(np.flatnonzero(events.w), _MOST_TESTED), independent_events(events)
-    x, y, w, tested_units = events.x[rows], events.y[rows], events.w[rows], numbered(units, rows)
+    (rows, making_up), units = (
+        thinned(events.w / np.bincount(events.y, events.w)[events.y], _MOST_TESTED),
+        independent_events(events),
+    )
+    x, y, w, tested_units = events.x[rows], events.y[rows], events.w[rows] * making_up, numbered(units, rows)
     table, folds = encoding.table(x), fold_numbers(reweighter.training_ids(events.x, events.w, ids), reweighter.folds)
 
     def agreement(weights: Array, by_fold: Array) -> Agreement:
         auc = classifier_test(table, y, by_fold, config.seed, tested_units, folds[rows])
-        ks, shifts, tested = {}, {}, weights[rows]
+        ks, shifts, tested = {}, {}, weights[rows] * making_up
         for i, feature in enumerate(events.features):
             values = present_values(events, rows, i, config.missing)
             a, b = ((y == side) & np.isfinite(values) for side in (0, 1))
