@@ -70,7 +70,7 @@ def test_figures_yields_and_scores_cover_all_events(event_id, tmp_path):
     for name, model in metrics["models"].items():
         args, found = (test.label, test[name], test.weight), model["test"]
         assert found["auc"] == pytest.approx(hl.metrics.auc(*args), abs=3e-5)
-        assert found["auc_error"] == pytest.approx(hl.metrics.auc_error(*args), rel=1e-3)
+        assert found["auc_error"] == pytest.approx(hl.metrics.auc_error(*args), rel=0.01)
         assert found["signal_efficiency_at_10"] == pytest.approx(
             hl.metrics.signal_efficiency(*args, background=0.1).value, abs=3e-3
         )

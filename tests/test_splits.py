@@ -218,7 +218,7 @@ def test_a_class_of_whole_numbers_that_was_tripled_has_copies():
     signal = tripled(frame[frame.label])
     both = pd.concat([signal, frame[~frame.label].assign(origin=-1)]).assign(event=np.arange(6000))
     events, _, _ = divided(both, spectators="origin")
-    assert len(set(events.units[:4500])) == pytest.approx(1500, rel=0.03)
+    assert len(set(events.units[:4500])) == pytest.approx(len(frame[frame.label].drop_duplicates()), rel=0.01)
 
 
 def test_the_weight_that_is_left_out_as_copies_is_made_up_for():

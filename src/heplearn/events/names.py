@@ -30,7 +30,7 @@ _BOOKKEEPING_AS_SPELT = re.compile(r"__[A-Za-z]+__|fIndex[A-Z]\w*")
 # These match whole words, or runs of them, joined by "_".
 _TRUTH = re.compile(
     r"(?<![a-z])("
-    r"gen|generator|generated|truth[a-z]*|true[a-z]*|mc(?!_tune)|lhe|sim(?=_)|m_cflag|bkg_?cat|label|barcode|pt_?hat|"
+    r"gen|generator|generated|truth[a-z]*|true[a-z]*|mc(?!_tune)|lhe|sim(?=_)|m_cflag|bkg_?cat|(?!^label$)label|barcode|pt_?hat|"
     r"(hadron|parton|jet)_?flav(ou?r)?|^flavou?r$|parton|htxs|"
     r"^pileup_(n_pu|g?pudensity|sum_[el]oot)|n_[bc]_hadrons|ghost_[bc]_hadrons|"  # CMS
     r"hf_(simple_)?classification|heavy_flavor_filter|iff_?(class|type)|eg_mother|"  # ATLAS
