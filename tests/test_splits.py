@@ -256,7 +256,7 @@ def test_copies_stay_apart_beyond_memory(keys, monkeypatch):
     monkeypatch.setattr(Footprint, "most_events", lambda _: 20_000)
     frame = tripled(gaussians(20_000))
     events, folds, config = divided(frame, spectators="origin", **keys)
-    assert len(events) < len(frame) / 2
+    assert len(events) < len(frame) / 2 and set(np.bincount(events.units)) == {3}
     parts = np.hstack([Divider(events, config).parts(chunk) for chunk in events.chunks()])
     assert_copies_are_apart(frame.origin.to_numpy(), [splits.Fold.from_parts(part, True) for part in parts])
     assert_array_equal(events.everything.position[folds[0].train], np.intersect1d(

@@ -13,7 +13,7 @@ from heplearn.run.config import Config, Split
 from heplearn.study.copies import find_copies
 from heplearn.study.events import Events
 from heplearn.study.labels import misspelling_hint
-from heplearn.study.loading import cuts_in_words
+from heplearn.study.loading import cuts_in_words, with_whole_families
 from heplearn.study.log import Log
 from heplearn.study.screening import giving_label_away, uninformative
 from heplearn.study.spread import check_spread
@@ -142,7 +142,7 @@ class Divider:
 
 def _folds(events: Events, config: Config) -> tuple[Events, list[Fold], Array]:
     """Return the events with their copies marked, the folds, and each event's fold or part."""
-    events = replace(events, copies=find_copies(events, config.split.folds))
+    events = with_whole_families(replace(events, copies=find_copies(events, config.split.folds)))
     group, count = _groups(events)
     strata = events.sample.astype(np.int64) * count + group
     _refuse_inseparable_copies(events, strata, config)

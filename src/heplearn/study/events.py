@@ -195,17 +195,20 @@ class Events:
 
     def chunks(self) -> Iterator["Events"]:
         """Yield `everything` in order, with the inputs that these events have."""
-        everything = self.everything
+        assert self.everything
+        return (self.from_spool(arrays) for arrays in self.everything.spool if len(arrays["w"]))
+
+    def from_spool(self, arrays: dict[Any, Array]) -> "Events":
+        """Return rows of `everything`, which are given as they were stored."""
+        everything, x = self.everything, arrays["x"]
         assert everything
         kept = [everything.columns.index(feature.name) for feature in self.features]
-        for arrays in (arrays for arrays in everything.spool if len(arrays["w"])):
-            x = arrays["x"]
-            for i, lookup in everything.lookups.items():
-                x[:, i] = renumbered(x[:, i], lookup)
-            arrays["x"] = x if len(kept) == x.shape[1] else x.take(kept, axis=1)
-            arrays |= {(name,): arrays[name,].astype(own.dtype, copy=False) for name, own in self.spectators.items()}
-            fields = columns_as_fields(arrays, self.kinds[0] if self.kinds else [], everything.class_of)
-            yield replace(self, everything=None, **fields).with_extra([one.name for one in self.extra])
+        for i, lookup in everything.lookups.items():
+            x[:, i] = renumbered(x[:, i], lookup)
+        arrays["x"] = x if len(kept) == x.shape[1] else x.take(kept, axis=1)
+        arrays |= {(name,): arrays[name,].astype(held.dtype, copy=False) for name, held in self.spectators.items()}
+        fields = columns_as_fields(arrays, self.kinds[0] if self.kinds else [], everything.class_of)
+        return replace(self, everything=None, **fields).with_extra([one.name for one in self.extra])
 
     def with_extra(self, spectators: Collection[str]) -> "Events":
         """Make spectators inputs for the models that need them."""

@@ -24,6 +24,8 @@ from heplearn.study.opening import Bound, Opened, open_study
 from heplearn.study.reading import Piece, Reading
 from heplearn.study.subset import Subset
 
+_FEW_COPIES = 0.01
+
 
 def load_events(config: Config, folder: Path, log: Log, blindfold: Callable[[Source], Any] | None = None) -> Events:
     """Read all events into memory."""
@@ -41,8 +43,9 @@ def read_events(
 ) -> Events:
     """Events that `may_spill` go to disk if they exceed the budget, unless they are images or graphs."""
     footprint = Footprint(budget, config, opened)
-    footprint.refuse_too_little()
-    collector = _Collector(config, opened, footprint, may_spill and not config.layout)
+    if may_spill := may_spill and not config.layout:  # otherwise, only reading tells what the least budget is
+        footprint.refuse_too_little()
+    collector = _Collector(config, opened, footprint, may_spill)
     reading = shared(Reading(config, opened.features, blindfold))
     log.begin("Reading", len(opened.simulation))
     for one, pieces in zip(opened.simulation, streamed(Reading.pieces, opened.simulation, reading), strict=True):
@@ -52,6 +55,18 @@ def read_events(
                 collector.add(one, piece)
         log.advance()
     return collector.events(log)
+
+
+def with_whole_families(events: Events) -> Events:
+    """Draw a subset anew, with all copies of each event or none, so that it shows what they do to errors."""
+    everything, subset = events.everything, Subset()
+    if not (everything and events.copies and len(events.copies.members) > _FEW_COPIES * everything.count):
+        return events
+    for arrays in everything.spool:
+        subset.count(arrays)
+    joined = _joined(subset.drawn(everything.spool, len(events), events))
+    everything = replace(everything, position=joined["position"], stands_for=joined["stands_for"])
+    return replace(events.from_spool(joined), everything=everything)
 
 
 class _Collector:
