@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import heplearn as hl
+from heplearn.report.comparison import Series
 
 
 def process(mean, n=1500, seed=0):
@@ -137,6 +138,12 @@ def test_rows_of_one_event_raise_no_false_alarm(form, tmp_path):
     assert run.check(form(jets(9, shift=0.4)), verbose=False)["moved"] == ["met"]
     del run._trained.facts["samples"]  # as in format 1, which knew of no copies
     assert form is copied or run.check(form(jets(1)), verbose=False) == found[0]
+
+
+def test_copies_do_not_shrink_the_errors_of_a_plot():
+    values, edges = np.append(np.random.default_rng(0).normal(size=200), np.nan), np.linspace(-2, 2, 6)
+    tripled = Series("", np.tile(values, 3), np.ones(603), np.tile(np.arange(201), 3))
+    assert np.allclose(tripled.shape(edges), Series("", values, np.ones(201)).shape(edges))
 
 
 def test_an_id_that_is_always_zero_does_not_make_one_event_of_all(scaled):

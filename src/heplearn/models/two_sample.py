@@ -24,6 +24,7 @@ _FOLDS = 3
 _MOST_VALUES, _FEWEST_EVENTS = 3_000_000, 6000
 _VALIDATION, _FEWEST_VALIDATED = 0.15, 10
 _LARGEST_GROUP = 0.1
+_DOUBTING_EVENTS = 10  # an AUC from so few may be far from 0.5 by chance, which must not shrink its error
 
 
 def classifier_test(
@@ -105,4 +106,5 @@ def _area(y: Array, scores: Array, w: Array, units: Array | None) -> Estimate:
     area, pulls = auc_and_pulls(y, scores, w)
     # A few heavy events set the AUC, so their own pulls understate how far it could move.
     inverse_size = sum(1 / effective_size(w[y == side]) for side in (0, 1))
-    return Estimate(area, max(quadrature(pulls, units), math.sqrt(max(area * (1 - area), 0) / 3 * inverse_size)))
+    plausible = np.clip(0.5 + (area - 0.5) / (1 + _DOUBTING_EVENTS * inverse_size), 0, 1)
+    return Estimate(area, max(quadrature(pulls, units), math.sqrt(plausible * (1 - plausible) / 3 * inverse_size)))

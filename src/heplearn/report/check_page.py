@@ -62,14 +62,17 @@ def page(check: Check) -> Page:
     sides, names = {"reference": check.reference, "new events": check.new}, [f.name for f in check.trained.features]
     series = {
         name: [
-            Series(label, side.scores[fresh, k], side.w[fresh])
+            Series(label, side.scores[fresh, k], side.w[fresh], side.shared_units(fresh))
             for label, side in sides.items()
             for fresh in [np.isfinite(side.scores[:, k])]
         ]
         for k, name in enumerate(list(check.scores)[:3])
     }
     series |= {
-        name: [Series(label, side.column(names.index(name), check.trained), side.w) for label, side in sides.items()]
+        name: [
+            Series(label, side.column(names.index(name), check.trained), side.w, side.shared_units())
+            for label, side in sides.items()
+        ]
         for name in check.features
     }
     sections: dict[str, Iterable[Item]] = {

@@ -17,6 +17,16 @@ class Series(NamedTuple):
     name: str
     values: Array
     weights: Array
+    units: Array | None = None
+
+    def shape(self, edges: Array) -> tuple[Array, Array]:
+        """Like `canvas.shape`, but the rows of an event that share a bin count as one in its error."""
+        if self.units is None:
+            return canvas.shape(self.values, self.weights, edges)
+        bins = np.where(np.isfinite(self.values), np.searchsorted(edges[1:-1], self.values, side="right"), len(edges))
+        cells = self.units.astype(np.int64) * (len(edges) + 1) + bins
+        _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
+        return canvas.shape(self.values[first], np.bincount(cell, self.weights), edges)
 
 
 def comparison_plots(columns: Mapping[str, Sequence[Series]]) -> Iterator[Plot]:
@@ -28,13 +38,13 @@ def comparison_plots(columns: Mapping[str, Sequence[Series]]) -> Iterator[Plot]:
             reference, *others = columns[name]
             ratio = canvas.ratio_panel(ax)
             edges = bin_edges(reference.values, 25)
-            centres, (base, errors) = (edges[1:] + edges[:-1]) / 2, canvas.shape(*reference[1:], edges)
+            centres, (base, errors) = (edges[1:] + edges[:-1]) / 2, reference.shape(edges)
             handles, divisor = (
                 [canvas.points(ax, centres, base, errors, "black")],
                 np.where(base > 0, base, np.nan),
             )
             for series, tint in zip(others, canvas.BACKGROUND_AND_SIGNAL[-len(others) :], strict=True):
-                heights, own_errors = canvas.shape(*series[1:], edges)
+                heights, own_errors = series.shape(edges)
                 handles.append(canvas.steps(ax, edges, heights, tint))
                 canvas.points(
                     ratio,

@@ -70,7 +70,10 @@ def _distributions(result: Generation) -> Iterator[Item]:
     real, made = (result.columns.compared(x, test.x) for x in (test.x, best.events))
     yield from comparison_plots(
         {
-            name: [Series("held-out events", real[name], test.w), Series("generated", made[name], test.w)]
+            name: [
+                Series("held-out events", real[name], test.w, result.events.units_of(test.rows)),
+                Series("generated", made[name], test.w),
+            ]
             for name in best.shifts
         }
     )

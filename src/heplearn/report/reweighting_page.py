@@ -13,6 +13,7 @@ from heplearn.report.page import Item, Notes, Page
 from heplearn.study.inputs import present_values
 from heplearn.study.record import config_text
 from heplearn.study.reweighting import Reweighting
+from heplearn.study.units import independent_events
 
 
 def verdict(result: Reweighting) -> list[str]:
@@ -60,11 +61,13 @@ def _distributions(result: Reweighting) -> Iterator[Plot]:
         for name, v in events.spectators.items()
         if v.dtype != object
     }
+    units = independent_events(events)
+    source_units, reference_units = (None if units is None else units[rows] for rows in (source, reference))
     series = {
         name: [
-            Series("reference", theirs, events.w[reference]),
-            Series("source", ours, events.w[source]),
-            Series("reweighted", ours, (events.w * result.factors)[source]),
+            Series("reference", theirs, events.w[reference], reference_units),
+            Series("source", ours, events.w[source], source_units),
+            Series("reweighted", ours, (events.w * result.factors)[source], source_units),
         ]
         for name, (ours, theirs) in columns.items()
     }

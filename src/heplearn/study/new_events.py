@@ -45,6 +45,10 @@ class Side:
         values = self.x[:, i].astype(np.float64)
         return np.where(trained.features[i].is_gap(values, trained.missing), np.nan, values)
 
+    def shared_units(self, rows: Array | slice = slice(None)) -> Array | None:
+        """None if each row is an event."""
+        return self.units[rows] if self.events < len(self.units) else None
+
     @property
     def events(self) -> int:
         return int(self.units.max(initial=-1)) + 1
