@@ -27,6 +27,7 @@ from heplearn.run.generating import generated_chunks
 from heplearn.run.scoring import Request, score_chunks
 from heplearn.run.store import open_run
 from heplearn.run.trained import Trained
+from heplearn.run.varying import caution_on_sentinels
 
 Models = str | Sequence[str] | None
 
@@ -130,6 +131,8 @@ class Run:
         """Score files into `out`, a chunk at a time, and return the number of rows. The options are those of
         `predict`.
         """
+        if caution := caution_on_sentinels(self._trained):
+            print(caution)
         with self._command():
             return write_table(Path(out), self._scored(events, model, print, **options), overwrite=overwrite)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from heplearn.arrays import Array
-from heplearn.metrics.unseen import UNSEEN_EVENTS, typical_weights, unseen_weights, with_unseen
+from heplearn.metrics.unseen import UNSEEN_EVENTS, two_more_events, typical_weights, unseen_weights, with_unseen
 from heplearn.metrics.weighted import (
     UNDEFINED,
     Estimate,
@@ -115,17 +115,18 @@ class Roc:
         return self.signal / self.signal[-1], self.background / self.background[-1]
 
     def area(self) -> Estimate:
-        """Return the AUC with DeLong's error, for a curve whose events are no longer at hand."""
+        """Return the AUC with its error, for a curve whose events are no longer at hand."""
         if not self.is_defined:
             return UNDEFINED
         signal, background = self.efficiencies
         beats, beaten_by = 1 - (background[1:] + background[:-1]) / 2, (signal[1:] + signal[:-1]) / 2
         area = float(np.diff(signal) @ beats)
-        sides = (
-            (self.signal_squares / self.signal[-1] ** 2, beats),
-            (self.background_squares / self.background[-1] ** 2, beaten_by),
-        )
-        return Estimate(area, math.sqrt(sum(np.diff(squares) @ (own - area) ** 2 for squares, own in sides)))
+        variance = 0.0
+        for side, wins in zip(self.passing, (beaten_by, beats), strict=True):
+            sizes, squares = np.abs(np.diff(side.sums)) / side.sums[-1], np.diff(side.squares) / side.sums[-1] ** 2
+            deviations = (wins - area) ** 2
+            variance += squares @ deviations + two_more_events(sizes, squares.sum(), deviations)
+        return Estimate(area, math.sqrt(variance))
 
     def signal_efficiency(self, background: float) -> Estimate:
         return self._read_off(background, fixed_side=0)

@@ -36,6 +36,16 @@ def unseen_weights(steps: Array, jumps: Array) -> Array:
     return before * np.maximum.accumulate(shares[..., ::-1], axis=-1)[..., ::-1]
 
 
+def two_more_events(sizes: Array, squares: float, deviations: Array) -> float:
+    """Return the variance of two events that have the dominant weight, and lie where most of a variance comes from.
+
+    `sizes` are Σ|w| of events or bins, `squares` is Σw² of them all, and `deviations` the squares of pull / size.
+    """
+    if not (spread := sizes @ deviations) > 0:
+        return 0.0
+    return float(UNSEEN_EVENTS * (squares / sizes.sum()) ** 2 * ((sizes * deviations) @ (deviations / spread)))
+
+
 def with_unseen(squares: Array | float, unseen: Array | float) -> Array:
     """Return the variance of a yield."""
     return np.maximum(squares, UNSEEN_EVENTS * np.square(unseen))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from heplearn.arrays import Array
-from heplearn.metrics.unseen import UNSEEN_EVENTS
+from heplearn.metrics.unseen import UNSEEN_EVENTS, two_more_events
 
 
 class Estimate(NamedTuple):
@@ -95,12 +95,10 @@ def statistical_error(pulls: Array, weights: Array, units: ArrayLike | None = No
 
 
 def unseen_variance(pulls: Array, weights: Array, units: ArrayLike | None) -> float:
-    """Return the variance of two events that have the dominant weight, and lie where the dominant pulls do."""
     sizes, pulls = by_event(np.abs(weights), units), by_event(pulls, units)
-    squares = np.divide(pulls, sizes, out=np.zeros(len(sizes)), where=sizes > 0) ** 2
-    if not (spread := sizes @ squares) > 0:
-        return 0.0
-    return float(UNSEEN_EVENTS * (sizes @ sizes / sizes.sum()) ** 2 * ((sizes * squares) @ (squares / spread)))
+    return two_more_events(
+        sizes, sizes @ sizes, np.divide(pulls, sizes, out=np.zeros(len(sizes)), where=sizes > 0) ** 2
+    )
 
 
 def design_effect(weights: Array, units: Array | None) -> float:

@@ -23,6 +23,16 @@ def _takes_sentinels_for_numbers(trained: Trained) -> bool:
     return bool(trained.facts.get("cuts_see_sentinels"))
 
 
+def caution_on_sentinels(trained: Trained) -> str | None:
+    varies_columns = any(spec.get("columns") for spec in trained.facts.get("variations", {}).values())
+    if not (_takes_sentinels_for_numbers(trained) and trained.missing and varies_columns):
+        return None
+    return (
+        "Warning: this run has format 1, in which variations take sentinels for numbers. Its varied scores agree with "
+        "its histograms, and both are wrong for events with missing values. Train it again from its config.yaml."
+    )
+
+
 class Substitution:
     """Puts expressions in the place of columns. They all see the columns as stored.
 
