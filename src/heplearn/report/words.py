@@ -186,7 +186,7 @@ def overtraining_table(results: "Results") -> Table:
         rows.append([name, check.verdict, with_error(check.gap, check.gap_error), *cells])
     tests_header = [f"KS p, {group}" for group in groups] if len(groups) <= 3 else ["KS tests with p < 0.05"]
     caption = (
-        "The Kolmogorov-Smirnov test is unbinned, for each fold, with p-values from permuting (score, weight) pairs; "
+        "The Kolmogorov-Smirnov test is unbinned, for each fold, with p-values from resampling the events; "
         "0.005 is the smallest that it gives. Well-trained forests nearly always fail it, so the verdict rests on "
         "the size of the gap and on the validation curve. Test figures hold whatever the verdict."
     )
