@@ -202,7 +202,7 @@ def test_a_users_own_loss_and_network(tmp_path):
     run = study(frame, tmp_path / "run", models={"own": hl.MLPClassifier(network=network), "fisher": {}})
     assert run.metrics["models"]["own"]["test"]["auc"] > 0.97
     with pytest.raises(hl.InputError, match="cannot store"):
-        hl.load(tmp_path / "run").predict(frame)
+        hl.load(tmp_path / "run").predict(frame, model="own")
 
 
 @pytest.mark.parametrize("model", [hl.LinearClassifier(), hl.MLPClassifier(hidden=(16,))], ids=["linear", "mlp"])

@@ -113,7 +113,8 @@ class Structured(Network):
 
     def _pose(self, *args: Any, **options: Any) -> tuple[Problem, Cancellation | None]:
         data = self.__dict__.pop("_data")
-        problem, cancellation = pose(*args, **(options | {"units": self._units(data)} | self.weighing(data)))
+        options |= self.weighing(data) | {"units": self._units(data)}
+        problem, cancellation = pose(*args, **options)
         return replace(problem, data=data), cancellation
 
     def _units(self, data: Data) -> Array | None:
