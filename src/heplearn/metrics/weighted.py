@@ -97,7 +97,7 @@ def statistical_error(pulls: Array, weights: Array, units: ArrayLike | None = No
 def unseen_variance(pulls: Array, weights: Array, units: ArrayLike | None) -> float:
     sizes, pulls = by_event(np.abs(weights), units), by_event(pulls, units)
     return two_more_events(
-        sizes, sizes @ sizes, np.divide(pulls, sizes, out=np.zeros(len(sizes)), where=sizes > 0) ** 2
+        sizes, float(sizes @ sizes), np.divide(pulls, sizes, out=np.zeros(len(sizes)), where=sizes > 0) ** 2
     )
 
 
