@@ -16,6 +16,10 @@ _COUNTERS = {
     "luminosity block": f"(lumi(nosity)?(block|section|sec)|lbn){_NUMBER}",
     "candidate": "n?candidate",
 }
+_SERIES = re.compile(
+    rf"{_COUNTERS['run']}|{_COUNTERS['luminosity block']}|(subrun|lumi|experiment|production){_NUMBER}|"
+    r"dsid|(mc)?channelnumber"
+)
 _HEADER = re.compile(r"^(?i:event_?(info|aux|header)[a-z]*[._]+)|^f(?=[A-Z])")
 _BOOKKEEPING = re.compile(
     rf"(random)?(run|subrun|lumi(nosity)?(block|section|sec)?|ls|lbn|entry|row|index|idx|id|fold|dsid){_NUMBER}|"
@@ -98,6 +102,10 @@ def event_id_rank(name: str) -> int | None:
 def is_bookkeeping(name: str) -> bool:
     is_listed = _BOOKKEEPING.fullmatch(_letters(name)) or _BOOKKEEPING_AS_SPELT.fullmatch(name)
     return bool(is_listed) or event_id_rank(name) is not None
+
+
+def restarts_event_numbers(name: str) -> bool:
+    return bool(_SERIES.fullmatch(_letters(name)))
 
 
 def what_it_numbers(name: str) -> str | None:

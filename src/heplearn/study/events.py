@@ -15,6 +15,7 @@ from heplearn.events.positions import within_files
 from heplearn.events.repeats import places_among
 from heplearn.events.source import Source
 from heplearn.metrics.weighted import unit_numbers
+from heplearn.study.event_numbers import within_runs
 
 if TYPE_CHECKING:
     from heplearn.models.problem import Task
@@ -86,8 +87,8 @@ class Copies:
 
 def columns_as_fields(arrays: dict[Any, Array], labels: list[str], class_of: Array | None) -> dict[str, Any]:
     """Return the fields of `Events` that have a value for each row."""
-    names = "x", "y", "w", "sample", "file", "entry", "ids", "index", "train_w", "flattened", "in_signal_region"
-    fields: dict[str, Any] = {name: arrays.get(name) for name in names}
+    names = "x", "y", "w", "sample", "file", "entry", "ids", "runs", "index", "train_w", "flattened"
+    fields: dict[str, Any] = {name: arrays.get(name) for name in (*names, "in_signal_region")}
     fields["spectators"] = {key[0]: own for key, own in arrays.items() if isinstance(key, tuple)}
     return fields if class_of is None else fields | {"y": class_of[arrays["y"]], "kinds": (labels, arrays["y"])}
 
@@ -101,7 +102,7 @@ class Events:
     In a task on nodes or edges, `elements` has their classes and `y`; the rows then become those, and `whole`
     has the events. `kinds` has the labels as given, before any were merged into signal and background, and each row's.
     If the rows are objects, `index` is their place in their event. With `everything`, the rows are a subset.
-    `signals` has the samples of each signal hypothesis.
+    `signals` has the samples of each signal hypothesis. Rows with one id are different events if their `runs` differ.
     """
 
     features: list[Feature]
@@ -123,6 +124,7 @@ class Events:
     whole: "Events | None" = None
     kinds: tuple[list[str], Array] | None = None
     index: Array | None = None
+    runs: Array | None = None
     train_w: Array | None = None
     flattened: Array | None = None
     in_signal_region: Array | None = None
@@ -151,7 +153,7 @@ class Events:
 
     @property
     def keys(self) -> Array:
-        """A number for each row that rows of one event share."""
+        """A number for each row that rows of one id share, or else those of one entry."""
         return event_keys(self.file, self.entry, self.ids)
 
     @property
@@ -161,7 +163,7 @@ class Events:
         tables = [
             first_use.setdefault((file.path, file.name) if file.path else i, i) for i, file in enumerate(self.files)
         ]
-        return event_keys(np.array(tables)[self.file], self.entry, self.ids)
+        return event_keys(np.array(tables)[self.file], self.entry, self.ids, self.runs)
 
     @property
     def unit_keys(self) -> Array:
@@ -228,6 +230,6 @@ def place_keys(file: Array | int, entry: Array) -> Array:
     return np.asarray(file, np.uint64) << np.uint64(40) | entry.astype(np.uint64)
 
 
-def event_keys(file: Array | int, entry: Array, ids: Array | None) -> Array:
+def event_keys(file: Array | int, entry: Array, ids: Array | None, runs: Array | None = None) -> Array:
     """An id names an event within its file only, for most simulations number each file from 1."""
-    return place_keys(file, entry) if ids is None else within_files(ids, np.asarray(file))
+    return place_keys(file, entry) if ids is None else within_files(within_runs(ids, runs), np.asarray(file))
