@@ -187,3 +187,29 @@ def test_ids_as_text_are_exact_and_ids_that_were_float32_are_refused():
     assert_array_equal(study(frame.assign(event=pd.Series(map(str, ids))), event_id="event").scores.id, ids)
     with pytest.raises(hl.InputError, match="once float32"):
         study(frame.assign(event=np.float32(10**8 + 97 * np.arange(300)).astype(float)), event_id="event")
+
+
+@pytest.mark.parametrize("names", ["Jet_{}", "{}_jet", "{}"])
+def test_other_lists_of_the_same_fixed_length_stay_in_place(names):
+    events = jets(names=names, counts=np.full(1200, 2))
+    pt, smear, btag = (names.format(name) for name in ("pt", "smear", "btag"))
+    events["PSWeight"] = np.tile([1.2, 0.8], (1200, 1))
+    leading = ak.argmax(events[pt] * events[smear], axis=1, keepdims=True)
+    passed = passed_under(events, f"{btag}[0] > 0 && PSWeight[0] > 1", {pt: f"{pt} * {smear}"})
+    assert_array_equal(passed, events[btag][leading][:, 0] > 0)
+
+
+@pytest.mark.parametrize(
+    "position", ["tagged >= 0 ? tagged : 0", "int(tagged)", "min(max(tagged, 0), len(Jet_pt) - 1)"]
+)
+def test_a_guarded_or_cast_position_follows_its_jet(position):
+    events = jets()
+    passed = passed_under(events, f"Jet_btag[{position}] > 0.5", {"Jet_pt": "Jet_pt * Jet_smear"})
+    assert_array_equal(passed, events.Jet_btag[ak.singletons(events.tagged)][:, 0] > 0.5)
+
+
+def test_stored_positions_of_selected_jets_take_the_varied_order():
+    events = jets()
+    events["good"] = ak.local_index(events.Jet_pt)[events.Jet_btag > 0]
+    passed = passed_under(events, "Jet_pt[good][1] > 40", {"Jet_pt": "Jet_pt * Jet_smear"})
+    assert_array_equal(passed, ak.sum((events.Jet_pt * events.Jet_smear)[events.good] > 40, axis=1) > 1)

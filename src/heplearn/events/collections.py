@@ -33,3 +33,23 @@ def pt_beside(name: str, source: Source) -> str | None:
 def is_of_another_collection(name: str, key: str, source: Source) -> bool:
     stem = stem_of(name)
     return stem not in ("", stem_of(key)) and any(map(is_pt, _lists_with_stem(stem, source)))
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[pP]T(?![a-z])|[A-Z]?[a-z]+\d*|[A-Z]+(?![a-z])\d*|\d+", name)]
+
+
+def are_named_alike(name: str, key: str) -> bool:
+    """Whether a list has the words that name the collection of `key`. Beside a bare `pt`, all but weights do.
+
+    >>> [are_named_alike(name, "jet_pt") for name in ("JetEta", "btag_jet", "lep_eta", "PSWeight")]
+    [True, True, False, False]
+    >>> are_named_alike("eta_jet", "pt_jet"), are_named_alike("eta_lep", "pt_jet"), are_named_alike("eta", "pt")
+    (True, False, True)
+    """
+    words = _words(key)
+    place = words.index("pt") if "pt" in words else None
+    collection = _words(stem_of(key)) if place is None else words[:place] or words[1:2]
+    if not collection:
+        return "weight" not in name.lower()
+    return set(collection) <= set(_words(name)) or name.lower().startswith("".join(collection))

@@ -9,7 +9,7 @@ import awkward as ak
 import numpy as np
 
 from heplearn.arrays import Array, starts_of
-from heplearn.events.collections import is_of_another_collection, is_pt, pt_beside, stem_of
+from heplearn.events.collections import are_named_alike, is_of_another_collection, is_pt, pt_beside, stem_of
 from heplearn.events.expression import Expression, lists
 from heplearn.events.per_object import ObjectChunk
 from heplearn.events.source import Chunk, Source, Values, is_jagged
@@ -51,17 +51,27 @@ class Reordering:
         """The rows stay the same objects, in the same order."""
         settled: set[str] = set()
         for name in sorted(changed, key=lambda name: (not is_pt(name), len(name))):
-            if name in settled or not _is_sortable(self._source, name):
-                continue
-            if name not in self._orders:
-                self._orders[name] = _surveyed(self._source, name, stored.columns, self._known)
-            if not (order := self._orders[name]):
+            if name in settled or not (order := self._order_of(name, stored)):
                 continue
             settled |= order.members
-            before, after = (Expression(name, self._source).values(chunk.events) for chunk in (stored, varied))
-            if _has_lengths(after, ak.num(before)) and (taken := _permutation(before, after, order.sign)) is not None:
-                varied = self._permuted(varied, name, order, taken)
+            varied = self._sorted(stored, varied, name, order)
+            # Positions that were stored rising, as those of the selected jets are, rise again.
+            for pointer in stored.columns:
+                is_free = pointer not in settled and self._points_into(name, order, pointer)
+                if is_free and (listed := self._order_of(pointer, stored)) and listed.sign > 0:
+                    settled |= listed.members
+                    varied = self._sorted(stored, varied, pointer, listed)
         return varied
+
+    def _order_of(self, name: str, stored: Chunk) -> _Order | None:
+        if name not in self._orders and _is_sortable(self._source, name):
+            self._orders[name] = _surveyed(self._source, name, stored.columns, self._known)
+        return self._orders.get(name)
+
+    def _sorted(self, stored: Chunk, varied: Chunk, key: str, order: _Order) -> Chunk:
+        before, after = (Expression(key, self._source).values(chunk.events) for chunk in (stored, varied))
+        taken = _permutation(before, after, order.sign) if _has_lengths(after, ak.num(before)) else None
+        return varied if taken is None else self._permuted(varied, key, order, taken)
 
     def _permuted(self, chunk: Chunk, key: str, order: _Order, taken: Array) -> Chunk:
         counts = ak.to_numpy(ak.num(chunk.columns[key]))
@@ -138,7 +148,12 @@ def _surveyed(source: Source, key: str, names: Iterable[str], known: Mapping[str
         return None
     counts = np.bincount(np.concatenate(lengths), minlength=1)
     if counts.sum() - counts.max() < _FEWEST_PAIRS:  # lengths that hardly vary say nothing, so names must
-        alike = {name for name in alike if not is_of_another_collection(name, key, source)}
+        is_fixed = counts.max() >= 2 * _FEWEST_PAIRS  # and not just a handful of events
+        alike = {
+            name
+            for name in alike
+            if not is_of_another_collection(name, key, source) and (are_named_alike(name, key) or not is_fixed)
+        }
     return _Order(signs[key], frozenset(alike))
 
 

@@ -9,7 +9,7 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError, context
 from heplearn.events.expression import operations
 from heplearn.events.expression.binding import Binding
-from heplearn.events.expression.evaluation import Evaluation, is_computed, is_stored
+from heplearn.events.expression.evaluation import Evaluation, columns_passed_on, is_computed
 from heplearn.events.expression.syntax import Node, parse
 from heplearn.events.source import Chunk, Source, Values, is_jagged, is_text
 
@@ -31,9 +31,10 @@ class Expression:
             self._tree = Binding(source, is_of_objects or source.is_of_objects).bound(self._parse())
         self.columns = self._tree.columns()
         self.pointers = [
-            (node.args[1].columns()[0], name)
+            (pointer, name)
             for node in self._tree.walk()
-            if node.kind in ("index", "take") and not node.per_object and is_stored(node.args[1])
+            if node.kind in ("index", "take") and not node.per_object
+            for pointer in columns_passed_on(node.args[1])
             for name in node.args[0].columns()
         ]
 

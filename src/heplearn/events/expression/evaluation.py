@@ -12,10 +12,17 @@ from heplearn.events.expression.sentinels import which_sentinel, with_sentinels,
 from heplearn.events.expression.syntax import COMPARISONS, SELECTIONS, Node
 from heplearn.events.source import Chunk, Values, is_jagged
 
+_CASTS = ("int", "float", "double", "round", "floor")
+_GUARDS = ("abs", "clip", "max", "min", "maximum", "minimum", "max$", "min$")
 
-def is_stored(node: Node) -> bool:
-    """Whether it is a column, or elements of one."""
-    return node.kind == "column" or (node.kind in SELECTIONS and is_stored(node.args[0]))
+
+def columns_passed_on(node: Node) -> list[str]:
+    """Return the columns whose elements it takes its values from, through any choice, guard or cast."""
+    if node.kind == "column":
+        return [str(node.value)]
+    is_guard = node.kind == "call" and node.value in (*_GUARDS, *_CASTS)
+    args = node.args[:1] if node.kind in SELECTIONS else node.args if is_guard else alternatives(node)
+    return [name for arg in args for name in columns_passed_on(arg)]
 
 
 def alternatives(node: Node) -> Sequence[Node]:
