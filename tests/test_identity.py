@@ -15,26 +15,32 @@ NO_FEATURES = {
     "Belle II": """__experiment__ __run__ __event__ __production__ __candidate__ __ncandidates__ __weight__
         __eventType__ isSignal B_isSignalAcceptMissingNeutrino isPrimarySignal isExtendedSignal isContinuumEvent
         isNotContinuumEvent mcErrors K_mcPDG D0_genMotherPDG nMCMatches pi_isMisidentified isWrongCharge
-        isOrHasCloneTrack tauPlusMCMode BplusMode B0Mode isBBCrossfeed expNum generatorEventWeight qrMC""",
+        isOrHasCloneTrack tauPlusMCMode BplusMode B0Mode isBBCrossfeed expNum generatorEventWeight qrMC
+        aBplusMode aB0Mode""",
     "LHCb": """B_TRUEID B_TRUEP_E K_TRUEPT B_TRUETAU B_TRUEORIGINVERTEX_X K_MC_MOTHER_ID K_MC_GD_MOTHER_KEY B_BKGCAT
         nCandidate totCandidates EventInSequence GpsTime OdinTCK HLT1TCK BCID BCType RUNNUMBER EVENTNUMBER
         BUNCHCROSSING_ID Polarity K_PIDCalibEff""",
     "ALICE": """fFlagMcMatchRec fOriginMcRec fMCflag fIsCandidateSwapped fIsPhysicalPrimary fPdgCode fGenPt fRunNumber
-        fGlobalBC fIndexCollisions fIndexMcParticles fIsSignal cand_type ev_id run_number""",
+        fGlobalBC fIndexCollisions fIndexMcParticles fIsSignal cand_type ev_id run_number fPDGcode fIsReco
+        fPtBhadMotherPart fPdgBhadMotherPart""",
     "ATLAS": """mcChannelNumber channelNumber RandomRunNumber weight_mc mcWeight scaleFactor_PILEUP XSection SumWeights
         filteff kfac num_events sum_of_weights jet_HadronConeExclTruthLabelID el_truthType el_IFFClass GenFiltHT
-        HF_SimpleClassification EventInfoAux.eventNumber EventInfoAux.timeStamp EventInfoAuxDyn.PRWHash isMC""",
+        HF_SimpleClassification EventInfoAux.eventNumber EventInfoAux.timeStamp EventInfoAuxDyn.PRWHash isMC
+        GhostTausFinalCount jet_nGhosts_bHadron jet_isHS jet_isPU lep_origin lep_isQMisID lepSFIDTight scale_nom
+        totalEventsWeighted XS""",
     "CMS": """genWeight Generator_x1 LHE_HT HTXS_Higgs_pt Pileup_nPU Pileup_nTrueInt Pileup_pudensity Pileup_sumEOOT
         Jet_hadronFlavour Jet_partonFlavour FatJet_nBHadrons Muon_genPartFlav nGenJet genTtbarId luminosityBlock
-        bunchCrossing orbitNumber L1PreFiringWeight_Nom btagSF Jet.Flavor""",
+        bunchCrossing orbitNumber L1PreFiringWeight_Nom btagSF Jet.Flavor isB isC isUDS isG fj_isQCD""",
     "RooStats": "nsig_sw L_nsig nbkg_sw L_nbkg N_Bs_sw L_N_Bs L_sig_yield sWeight sw_sig",
 }
-FEATURES = """m_ct mct mCT MCT mct2 mcorr B_MCORR mCorr mcoll mchi2 SV_mass SV_dlenSig L_xy L_PT L_M L_sig fNSigTpcPi0
+FEATURES = """m_ct mct mcT mCT MCT mct2 mcorr B_MCORR mCorr mcoll mchi2 SV_mass SV_dlenSig L_xy L_PT L_M L_sig
     nSigmaTPC nsig_tof fTPCSignal fTPCNSigmaPi K_MC15TuneV1_ProbNNk MC12TuneV2_ProbNNpi run_length running_mass
     rung generic_score genuine_hits lep_flavour sameFlavour isSF nSFOS W w_pt W_mass w1 Mbc deltaE cosTBTO R2 kaonID
     B_ID Muon_pdgId Jet_jetId Jet_btagDeepFlavB PV_npvs nTracks weightedAverageECLTime puppiWeight jet_tagWeightBin
     extraInfo_SignalProbability Tau_decayMode isSignalRegion similarity swap_mass event_shape B_OWNPV_CHI2 channel
-    Tau_photonsOutsideSignalCone fCandidateSelFlag fIsEventReject fCpa fM fCt pileup_density lumen nEvents_vtx"""
+    Tau_photonsOutsideSignalCone fCandidateSelFlag fIsEventReject fCpa fM fCt pileup_density lumen nEvents_vtx
+    nSF n_SF mll_SF m_SF dR_SF mcor el_LHE LHElectron MEM_weight jet_isBTagged isBarrel K_ProbNNghost origin_z Xs_M
+    fNSigTpcPi0"""
 
 
 @pytest.mark.parametrize("experiment", NO_FEATURES)
@@ -44,9 +50,10 @@ def test_the_experiments_conventions_are_known(experiment):
     assert default_features(sources, {}, [])[0] == FEATURES.split()
 
 
-def test_the_weights_of_an_splot_are_asked_for():
-    with pytest.raises(hl.InputError, match="weight: nsig_sw"):
-        study(gaussians(100).assign(nsig_sw=1.0))
+@pytest.mark.parametrize("name", ["nsig_sw", "scale1fb", "evt_scale1fb", "w_total", "w_lumi", "wEvent"])
+def test_a_forgotten_weight_is_asked_for(name):
+    with pytest.raises(hl.InputError, match=f"weight: {name}"):
+        study(gaussians(100).assign(**{name: 1.0}))
 
 
 @pytest.mark.parametrize(

@@ -34,28 +34,34 @@ _BOOKKEEPING_AS_SPELT = re.compile(r"__[A-Za-z]+__|fIndex[A-Z]\w*")
 # These match whole words, or runs of them, joined by "_".
 _TRUTH = re.compile(
     r"(?<![a-z])("
-    r"gen|generator|generated|truth[a-z]*|true[a-z]*|mc(?!_tune)|lhe|sim(?=_)|m_cflag|bkg_?cat|(?!^label$)label|barcode|pt_?hat|"
+    r"gen|generator|generated|truth[a-z]*|true[a-z]*|mc(?!_tune|_t$)|(?<!^el_)lhe|sim(?=_)|m_cflag|bkg_?cat|(?!^label$)label|barcode|pt_?hat|"
     r"(hadron|parton|jet)_?flav(ou?r)?|^flavou?r$|parton|htxs|"
-    r"^pileup_(n_pu|g?pudensity|sum_[el]oot)|n_[bc]_hadrons|ghost_[bc]_hadrons|"  # CMS
+    r"^pileup_(n_pu|g?pudensity|sum_[el]oot)|n_[bc]_hadrons|^is_([bcgs]|bb|uds?)$|is_qcd|"  # CMS
+    r"ghosts?_([bc]_hadrons?|taus?|t_quarks?|[hwz]_bosons?)|is_(hs|pu|fake|q_mis_id)|^(lep|el|mu|ph)_origin$|"
     r"hf_(simple_)?classification|heavy_flavor_filter|iff_?(class|type)|eg_mother|"  # ATLAS
     r"is_?((primary|extended)_)?signal(?!_(region|lep|jet|mu|el|ph|tau))[a-z]*|is_?(sig|bkg|background)|"
     r"is_?(not_?)?continuum[a-z]*|is_misidentified|is_wrong_charge|clone_track|"  # Belle II
     r"is_(charged|unmixed)_b_event|is_bb_crossfeed|has_ancestor|decay_hash|is_right_(category|track)|"
     r"is_related_rest_of_event|mostcommon_b_tag|"
-    r"^(b|bplus|bminus|bbar|d|dplus|dminus|dbar|dstplus|dstminus|dsplus|dsminus)_mode$|"
+    r"^(a_)?(b|bplus|bminus|bbar|d|dplus|dminus|dbar|dstplus|dstminus|dsplus|dsminus)_mode$|"
     r"is_candidate_swapped|is_(non_?)?prompt|is_physical_primary|pdg_code|mother_?pdg|pdg_mother|^cand_type$|"  # ALICE
-    r"^f_origin$"
+    r"^f_(origin|is_reco|pd_gcode)$|mother_part"
     r")(?![a-z])"
 )
 _TRUTH_START = re.compile(
-    r"(?i:gen(?!der|us|eral|re|eric|uine)|truth|lhe)|"
-    r"(mc|MC|Mc)(?!(?i:t(2|perp|corr)?(?![a-z])|orr|ol|hi|and|lus|[cs](?![a-z])|\d+tune))"  # not masses such as mct
+    r"(?i:gen(?!der|us|eral|re|eric|uine)|truth|lhe(?!lec))|"
+    r"(mc|MC|Mc)(?!(?i:t(2|perp|corr)?(?![a-z])|or(r|$)|ol|hi|and|lus|[cs](?![a-z])|\d+tune))"  # not masses such as mct
 )
-_WEIGHT = re.compile(r"weight(?!ed)|(?<![a-z])(wgt|wght|(evt|event)_?wt?|sw)(?![a-z])|^wt?$|^w_(pu|pileup|sig|bkg)$")
-_MEASURED_WEIGHT = re.compile(r"puppi_?weight|tag_weight_bin|flavou?r_weight")
+_WEIGHT = re.compile(
+    r"weight(?!ed)|(?<![a-z])(wgt|wght|(evt|event)_?wt?|sw|scale_[fp]b)(?![a-z])|^wt?$|"
+    r"^wt?_(pu|pileup|sig|bkg|tot(al)?|lumi|event|evt|nom(inal)?|norm|xsec)$"
+)
+_MEASURED_WEIGHT = re.compile(r"puppi_?weight|tag_weight_bin|flavou?r_weight|^mem_weight")
+_SAME_FLAVOUR = re.compile(r"(is|n|m|mll|m_ll|d_?r|d_?phi|d_?eta)_sf(_pairs?)?")
 _CORRECTION = re.compile(
-    r"(?<![a-z])((?<!^is_)(lep|btag|pu|trig)?sfs?|scale_?factors?|x_?sec(t|tion)?|cross_?section|k_?fac(tor)?|"
-    r"(filt(er)?|trig(ger)?|pid)_?eff(iciency)?|pid_?calib[a-z]*|prescale|prefir(e|ing)|sum_?w|^num_events$)(?![a-z])"
+    r"(?<![a-z])((lep|btag|pu|trig)?sf(s|id|iso)?|scale_?factors?|x_?sec(t|tion)?|cross_?section|k_?fac(tor)?|"
+    r"(filt(er)?|trig(ger)?|pid)_?eff(iciency)?|pid_?calib[a-z]*|prescale|prefir(e|ing)|sum_?w|"
+    r"^(num_events|xs|scale_nom)$|events_weighted)(?![a-z])"
 )
 _LIKELIHOOD_OF_YIELD = re.compile(r"(?i:n_?(sig|bkg|bg|back|comb).*|.*yield.*)")
 
@@ -82,7 +88,8 @@ def is_weight(name: str) -> bool:
 
 
 def is_correction(name: str) -> bool:
-    return bool(_CORRECTION.search(_words(name)))
+    words = _words(name)
+    return bool(_CORRECTION.search(words)) and not _SAME_FLAVOUR.fullmatch(words)
 
 
 def is_splot_likelihood(name: str, columns: Collection[str]) -> bool:
