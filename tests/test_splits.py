@@ -221,6 +221,16 @@ def test_a_class_of_whole_numbers_that_was_tripled_has_copies():
     assert len(set(events.units[:4500])) == pytest.approx(len(frame[frame.label].drop_duplicates()), rel=0.01)
 
 
+@pytest.mark.parametrize("repeated", ["label >= 0", "label == 1"])
+def test_copies_with_coarsely_rounded_features_stay_apart(repeated):
+    frame = gaussians(3000, shift=0.3).round(1).assign(origin=np.arange(3000))
+    copies = frame.query(repeated)
+    frame = pd.concat([frame, copies, copies]).pipe(lambda rows: rows.assign(event=np.arange(len(rows))))
+    events, folds, _ = divided(frame, spectators="origin", split={"test": 0.25})
+    assert_copies_are_apart(frame.origin.to_numpy(), folds)
+    assert len(set(zip(frame.origin, events.units, strict=True))) == 3000
+
+
 def test_the_weight_that_is_left_out_as_copies_is_made_up_for():
     plain = gaussians(3000, seed=1).query("label == 0").assign(origin=-1)
     frame = pd.concat([plain, tripled(gaussians(1000).query("label == 1"))]).assign(event=np.arange(3000))

@@ -34,13 +34,18 @@ def places_among(known: Array, wanted: Array) -> Array:
 
 
 def common_multiple(counts: Array, distinct: int) -> int | None:
-    """Return how often a whole table was repeated, if it was. Chance always leaves many rows single.
+    """Return how often a whole table was repeated, if it was. Chance leaves the counts of rows no common factor.
 
     `counts` are those of its repeated rows, and `distinct` also counts its single ones.
+
+    >>> common_multiple(np.tile([3, 6, 6, 9], 10), 40), common_multiple(np.tile([2, 3, 4, 4], 10), 40)
+    (3, None)
     """
+    if distinct < _FEWEST_DISTINCT:
+        return None
     usual = int(np.bincount(counts).argmax())
-    is_repeated = np.sum(counts == usual) > distinct / 2 and np.sum(counts % usual == 0) > 0.9 * distinct
-    return usual if is_repeated and distinct >= _FEWEST_DISTINCT else None
+    factors = (times for times in range(usual, 1, -1) if usual % times == 0)
+    return next((times for times in factors if np.sum(counts % times == 0) > 0.9 * distinct), None)
 
 
 def object_keys(objects: Objects) -> Array:

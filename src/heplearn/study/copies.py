@@ -1,6 +1,6 @@
 """Finds the events of a study that are copies of each other, as oversampling makes them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -55,20 +55,23 @@ def _value_keys(events: Events) -> Array:
 
 
 def _repeated_wholesale(pieces: Iterable[tuple[Events, Array]], repeated: Array, counts: Array) -> Array:
-    """Mark the `repeated` rows of each class that was repeated as a whole."""
-    # Chance may add a row of another class to a group, which then counts for both.
-    lowest, highest, singles = np.full(len(repeated), np.inf), np.zeros(len(repeated)), Counter[int]()
+    """Mark the `repeated` rows of each class of a sample that was repeated as a whole, in itself or in another."""
+    found, singles = defaultdict[int, list[Array]](list), Counter[int]()
     for chunk, keys in pieces:
         used = chunk.w != 0
-        group, y = places_among(repeated, keys[used]), chunk.y[used] if chunk.classes else np.zeros(used.sum(), int)
-        np.minimum.at(lowest, group[group >= 0], y[group >= 0].astype(float))
-        np.maximum.at(highest, group[group >= 0], y[group >= 0].astype(float))
-        singles.update(dict(enumerate(np.bincount(y[group < 0]).tolist())))
+        strata = chunk.sample.astype(np.int64) * len(chunk.classes) + chunk.y if chunk.classes else chunk.sample
+        group, strata = places_among(repeated, keys[used]), strata[used]
+        for k in np.unique(strata[group >= 0]).tolist():
+            found[k].append(np.array(np.unique(group[(strata == k) & (group >= 0)], return_counts=True), np.int32))
+        singles.update(dict(enumerate(np.bincount(strata[group < 0]).tolist())))
     marks = np.zeros(len(repeated), bool)
-    for k in np.union1d(lowest, highest).astype(int).tolist():
-        sizes = counts[groups := (lowest == k) | (highest == k)]
-        if times := common_multiple(sizes, len(sizes) + singles[k]):
-            marks[groups] |= (sizes >= times) & (sizes <= _MOST_ORIGINALS * times)
+    for k, tallies in found.items():
+        group, rows = np.hstack(tallies)
+        groups, which = np.unique(group, return_inverse=True)
+        # Chance may add rows of others to a group, so the rows of this class are also counted alone.
+        for sizes in (counts[groups], np.bincount(which, rows).astype(int)):
+            if times := common_multiple(sizes, len(sizes) + singles[k]):
+                marks[groups] |= (sizes >= times) & (sizes <= _MOST_ORIGINALS * times)
     return marks
 
 
