@@ -1,5 +1,8 @@
 """Lets any scikit-learn estimator join a comparison."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from heplearn.arrays import Array
+from heplearn.errors import InputError
 from heplearn.learn.objectives import SQUARED, Objective
 from heplearn.models.problem import Problem
 from heplearn.models.scaling import missing_flags, robust_centre_and_scale
@@ -36,6 +40,22 @@ def asked_loss(estimator: Any) -> Objective:
     return Objective("absolute") if "absolute" in name or name in ("l1", "mae", "regression_l1") else SQUARED
 
 
+def takes_one_target_only(estimator: Any, features: int) -> bool:
+    """Many estimators that take several do not say so in their tags, so they are tried on a few made-up events."""
+    if get_tags(estimator).target_tags.multi_output:
+        return False
+    x, y = np.split(np.random.default_rng(0).uniform(1, 2, (50, features + 2)), [features], axis=1)
+
+    def learns(targets: Array) -> bool:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return bool(np.size(clone(estimator).fit(x, targets).predict(x)) == targets.size)
+        except Exception:
+            return False
+
+    return not learns(y) and learns(y[:, 0])
+
+
 class Outside:
     """A fitted copy of a foreign estimator. It cannot be stored, since that would take a pickle."""
 
@@ -56,7 +76,9 @@ class Outside:
         keyword = weight_argument(self._estimator)
         weights = {keyword: train.w.astype(np.float64)} if keyword and np.ptp(train.w) > 0 else {}
         y = train.y[:, 0] if problem.task == "regression" and problem.outputs == 1 else train.y
-        self._estimator.fit(self._prepare.run(train.table, train.rows), y, **weights)
+        table = self._prepare.run(train.table, train.rows)
+        with _blamed(self._estimator):
+            self._estimator.fit(table, y, **weights)
         if problem.task != "regression":
             self.priors = problem.priors if keyword else np.bincount(y) / len(y)
         return self
@@ -69,10 +91,30 @@ class Outside:
 
     def _score(self, x: Array) -> Array:
         x = self._prepare.run(x)
-        if self._task == "regression":
-            result = self._estimator.predict(x)
-        elif self.gives_probability:
-            result = self._estimator.predict_proba(x)[:, self._task == "binary" :]
-        else:
-            result = getattr(self._estimator, "decision_function", self._estimator.predict)(x)
-        return np.asarray(result, np.float64).reshape(len(x), -1)
+        with _blamed(self._estimator):
+            if self._task == "regression":
+                result = self._estimator.predict(x)
+            elif self.gives_probability:
+                result = self._estimator.predict_proba(x)[:, self._task == "binary" :]
+            else:
+                result = getattr(self._estimator, "decision_function", self._estimator.predict)(x)
+            scores = np.asarray(result, np.float64).reshape(len(x), -1)
+        if scores.shape[1] != self._outputs:
+            raise InputError(
+                f"{type(self._estimator).__name__} gives {scores.shape[1]} values an event, and the study needs "
+                f"{self._outputs}, one for each class or target. Use another estimator."
+            )
+        return scores
+
+
+@contextmanager
+def _blamed(estimator: Any) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{type(estimator).__name__} failed with {type(error).__name__}: {str(error).rstrip('.')}. "
+            "Check its options, or use another estimator."
+        ) from error

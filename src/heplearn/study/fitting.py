@@ -227,9 +227,9 @@ class Fitter:
                 if weighing and (problem.cancellation or len(problem.outliers)):
                     problem = replace(self.pose(k, **weighing), folds=problem.folds)
                 learnt = self._learn(plan, k, problem, members)
-        seconds = time.perf_counter() - start + sum(member.seconds for member in members)
-        parts = some_rows(fold.train, MOST_TRAINING_SCORES), fold.validation, fold.test
-        train, validation, test = scored = [Scored(rows, learnt.scorer(self._events.x, rows)) for rows in parts]
+            seconds = time.perf_counter() - start + sum(member.seconds for member in members)
+            parts = some_rows(fold.train, MOST_TRAINING_SCORES), fold.validation, fold.test
+            train, validation, test = scored = [Scored(rows, learnt.scorer(self._events.x, rows)) for rows in parts]
         if not all(np.isfinite(one.scores).all() for one in scored):
             raise InputError(f"model {name!r} gave scores that are not finite. Check its options.")
         return_free_memory()

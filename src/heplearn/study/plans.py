@@ -13,7 +13,7 @@ from heplearn.models.blend import Blend, refuse_unblendable
 from heplearn.models.cuts import CutsClassifier
 from heplearn.models.losses import RegressionLoss
 from heplearn.models.options import checked_options, given_options
-from heplearn.models.outside import weight_argument
+from heplearn.models.outside import takes_one_target_only, weight_argument
 from heplearn.models.structured import Structured
 from heplearn.models.subclasses import bypassed_changes, changes
 from heplearn.run.config import Config
@@ -83,6 +83,8 @@ def _fit_to_layout(plan: Plan, own_kind: list[str], config: Config) -> None:
 
 
 def _from_estimator(estimator: Any, config: Config) -> Plan:
+    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__"):
+        raise InputError("give options, or an instance of a scikit-learn estimator, such as SVC().")
     if is_regressor(estimator) != config.is_regression:
         raise InputError(f"the study needs a {'regressor' if config.is_regression else 'classifier'}.")
     members = estimator.members or () if isinstance(estimator, Blend) else ()
@@ -165,6 +167,11 @@ def refuse_unfit(plans: dict[str, Plan], events: Events) -> None:
                 raise InputError(
                     f"{plan.kind} takes no sample weights, and these events have weights, so it would learn "
                     "the wrong distributions. Use another estimator, or `weight: 1`."
+                )
+            if plan.is_outside and events.targets[1:] and takes_one_target_only(plan.estimator, len(events.features)):
+                raise InputError(
+                    f"{plan.kind} learns one target, and the study has {len(events.targets)}. "
+                    "Wrap it in scikit-learn's MultiOutputRegressor."
                 )
             if events.task != "binary" and (plan.decorrelate or isinstance(plan.estimator, CutsClassifier)):
                 raise InputError("`cuts` and `decorrelate` need two classes. Name the signal with `signal`.")
