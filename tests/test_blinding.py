@@ -25,6 +25,8 @@ LINES = [
     "export run -o model.onnx",
     f"{REWEIGHT} --reference-weight w --blind 'm > 60' -o reweighted",
     f"{REWEIGHT} --reference-weight w --blind-as plain -o reweighted_as",
+    "train bad_score.yaml -o bad",
+    "train bad_entry.yaml -o bad",
     "train bad_weight.yaml -o bad",
     "train bad_friend.yaml -o bad",
     "train bad_order.yaml -o bad",
@@ -109,9 +111,13 @@ def write_studies(data):
     for name, change in changes.items():
         Path(f"{name}.yaml").write_text(json.dumps(study | {"samples": [*simulation, sample | change]}))
     Path("by_entry.yaml").write_text(json.dumps(study | {"samples": [*simulation, sample], "event_id": "Entry$"}))
-    sideband = sample | {"name": "sideband", "role": None, "label": "background", "cut": "m < 30"}
-    samples = [simulation[0], sideband, sample]
-    Path("sideband.yaml").write_text(json.dumps(study | {"samples": samples, "event_id": None, "split": {}}))
+    sideband = sample | {"name": "sideband", "role": None, "label": "background", "cut": "m < 30 || m > 65"}
+    on_sideband = study | {"samples": [simulation[0], sideband, sample], "event_id": None, "split": {}}
+    moved = {"columns": {"m": "m - 40"}}
+    apart = {"blind": "score > 0.9 && m > 30", "variations": {"all": moved, "its": moved | {"samples": "sideband"}}}
+    changes = {"sideband": apart, "bad_score": {}, "bad_entry": apart | {"event_id": "Entry$"}}
+    for name, change in changes.items():
+        Path(f"{name}.yaml").write_text(json.dumps(on_sideband | change))
     return study | {"samples": simulation, "features": ["x"]}
 
 
@@ -173,3 +179,25 @@ def test_a_sideband_beyond_memory_has_no_entry_numbers(tmp_path, monkeypatch):
     assert any("cached on disk" in note for note in run.metrics["notes"])
     assert run.scores.entry.tolist() == [*range(1500), *[-1] * (data.m < 30).sum()]
     assert run.metrics["samples"]["sideband"]["events"] == (data.m < 30).sum()
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_sideband_loses_only_hidden_events_and_is_not_varied(in_memory, tmp_path):
+    (data := events(2000, 0, 0)).to_parquet(tmp_path / "data.parquet")
+    files = data if in_memory else tmp_path / "data.parquet"
+    samples = [
+        {"name": "signal", "label": "signal", "files": events(500, 1, 10**6, shift=1)},
+        {"name": "sideband", "label": "background", "files": files, "cut": "m < 40"},
+        {"role": "data", "files": files, "cut": "y > 0"},
+    ]
+    config = {"samples": samples, "features": ["x"], "weight": 1, "models": "fisher", "blind": "m < 5"}
+    config |= {"regions": {"peak": "m > 30"}, "variations": {"up": {"columns": {"m": "m + 5", "x": "x + 1"}}}}
+    run = hl.train(config, tmp_path / "run", verbose=False)
+    allowed = data.query("m < 40 and (5 <= m <= 30 or y <= 0)")
+    assert run.metrics["samples"]["sideband"]["passed"] == len(allowed)
+    assert (run.scores.query("sample == 'sideband'").entry == -1).all()
+    with uproot.open(tmp_path / "run/fit/histograms.root") as file:
+        assert [file[f"peak/sideband/{name}"].values().sum() for name in ("nominal", "up")] == [sum(allowed.m > 30)] * 2
+    if not in_memory:
+        scored = run.predict(files)
+        assert scored.score__up.equals(scored.score)

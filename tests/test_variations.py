@@ -113,8 +113,8 @@ def test_a_variation_of_some_samples_moves_only_their_events(tmp_path, monkeypat
     assert_array_equal(scored.score__all != scored.score, scored.index < 600)
     with pytest.warns(UserWarning, match="Left out variation 'some'.*--sample"):
         assert "score__some" not in run.predict("copy.parquet")
-    named = run.predict("copy.parquet", sample="high")
-    assert_array_equal(named.score__some, named.score__all)
+    named = run.predict("copy.parquet", sample="high", keep="x1")
+    assert_array_equal(named.score__some, np.where(named.x1 > 0, named.score__all, named.score))
     assert_array_equal(run.predict("copy.parquet", sample="sig").score__some, named.score)
 
 
@@ -213,3 +213,20 @@ def test_stored_positions_of_selected_jets_take_the_varied_order():
     events["good"] = ak.local_index(events.Jet_pt)[events.Jet_btag > 0]
     passed = passed_under(events, "Jet_pt[good][1] > 40", {"Jet_pt": "Jet_pt * Jet_smear"})
     assert_array_equal(passed, ak.sum((events.Jet_pt * events.Jet_smear)[events.good] > 40, axis=1) > 1)
+
+
+def test_another_tree_has_the_same_tree_of_its_friends(tmp_path):
+    frame = gaussians(400).assign(event=np.random.default_rng(0).permutation(400))
+    up = frame[:0:-1].assign(x1=lambda rows: rows.x1 + np.float32(1))
+    both, nominal = {"Events": frame, "Up": up}, {"Events": frame}
+    for stem, tables, keys in ("a", both, ["x0", "label"]), ("b", both, ["x1"]), ("c", nominal, ["x1"]):
+        with uproot.recreate(tmp_path / f"{stem}.root") as file:
+            for name, table in tables.items():
+                columns = {key: table[key].to_numpy() for key in ("event", *keys)}
+                file.mktree(name, {key: values.dtype for key, values in columns.items()}).extend(columns)
+    files, friend, partial = (f"{tmp_path}/{stem}.root:Events" for stem in "abc")
+    config = {"features": ["x0", "x1"], "label": "label", "models": "fisher", "variations": {"up": {"tree": "Up"}}}
+    run = hl.train(config | {"samples": [{"files": files, "friends": friend}]}, verbose=False)
+    assert_array_equal(run.predict(files, friends=friend).score__up[1:], run.predict(up, nominal=True).score[::-1])
+    with pytest.raises(hl.InputError, match=r"friend was left out.*no tree 'Up'"):
+        hl.train(config | {"samples": [{"files": files, "friends": partial}]}, verbose=False)

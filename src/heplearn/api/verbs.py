@@ -77,12 +77,14 @@ def train(
             return _run(partial(conduct_generation, settings, base), generation_page.page, output)
 
         from heplearn.report import study_page
+        from heplearn.study.concealing import sharing_tables_in_memory
         from heplearn.study.conduct import conduct
         from heplearn.study.workplace import workplace_beside
 
         with nullcontext() if out is None else workplace_beside(Path(out), resume, leads) as workplace:
             work, journal = partial(conduct, settings, base, workplace=workplace), workplace and workplace.journal
-            return _run(work, study_page.page, output, blind_names, journal)
+            sharing = sharing_tables_in_memory(settings.samples, blind)
+            return _run(work, study_page.page, output, blind_names, journal, sharing)
 
 
 def _is_config_of(run: Path, config: Path) -> bool:
@@ -193,13 +195,14 @@ def _run(
     output: Output,
     blind_samples: Collection[str] = (),
     journal: Any = None,
+    sharing: Collection[str] = (),
 ) -> Run:
     from heplearn.study.concealing import conceal_counts
     from heplearn.study.record import write_run
 
     def discreet_work(log: Any) -> Any:
         results = work(log)
-        conceal_counts(results, blind_samples)
+        conceal_counts(results, blind_samples, sharing)
         return results
 
     def write(results: Any, folder: Path) -> None:

@@ -1,6 +1,6 @@
 """A table with more columns from parallel files, which have the same events in the same order."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -34,6 +34,7 @@ class _Befriended(Source):
     def __init__(self, main: Source, friend: Source, alias: str, keys: Collection[str]) -> None:
         super().__init__(main.path, main.table)
         self._main, self._friend, self._count = main, friend, main.count()
+        self._alias, self._keys = alias, keys
         self._theirs = {f"{alias}.{name}" if name in main.columns else name: name for name in friend.columns}
         both = main.columns | {name: friend.columns[stored] for name, stored in self._theirs.items()}
         self.columns = {name: replace(column, path=(name,)) for name, column in both.items()}
@@ -41,6 +42,22 @@ class _Befriended(Source):
             self._refuse(f"they have {self._count:,} and {friend.count():,} entries")
         if pairs := _counterparts(main, friend, keys):
             self._compare(pairs)
+
+    @property
+    def identity(self) -> object:
+        return self._main.identity
+
+    def rebuilt(self, reopen: Callable[[Source], Source]) -> Source:
+        """A friend with no such table is left out, for its nominal values would pass for varied ones."""
+        main = self._main.rebuilt(reopen)
+        try:
+            friend = reopen(self._friend)
+        except InputError as error:
+            main.hint += f" Its friend was left out. {error}"
+            return main
+        joined = _Befriended(main, friend, self._alias, self._keys)
+        joined.hint = main.hint
+        return joined
 
     def _refuse(self, cause: str) -> None:
         raise InputError(

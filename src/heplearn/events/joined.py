@@ -55,6 +55,10 @@ class _Joined(Source):
         self.columns = {name: Column((name,), column.dtype, 1) for name, column in numbers.items()}
         self.columns |= {name: replace(column, path=(name,)) for name, column in events.columns.items()}
 
+    @property
+    def identity(self) -> object:
+        return self._events.identity
+
     def count(self) -> int:
         return len(self._ids)
 

@@ -3,7 +3,7 @@
 Expressions are still evaluated on whole events, so `Jet_pt / Sum$(Jet_pt)` means what it always does.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -71,6 +71,10 @@ class PerObject(Source):
 
     def is_of_objects(self, name: str) -> bool:
         return name.startswith(self._prefixes) or are_of_one_collection(self._events, name, self._members[0])
+
+    def rebuilt(self, reopen: Callable[[Source], Source]) -> Source:
+        """Return whole events."""
+        return self._events.rebuilt(reopen)
 
     def count(self) -> int:
         return self._events.count()

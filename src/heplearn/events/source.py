@@ -1,7 +1,7 @@
 """A table of events, whatever its format: named columns, read in chunks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -98,6 +98,15 @@ class Source(ABC):
     def address(self) -> str:
         """The name by which it can be opened from any folder."""
         return ":".join(filter(None, [str(self.path.resolve()), self.table])) if self.path else self.name
+
+    @property
+    def identity(self) -> object:
+        """Equal for two sources of the same stored events."""
+        return self.address
+
+    def rebuilt(self, reopen: Callable[["Source"], "Source"]) -> "Source":
+        """Return the same view of other tables, which `reopen` gives for each one that it reads."""
+        return reopen(self)
 
     @abstractmethod
     def count(self) -> int:

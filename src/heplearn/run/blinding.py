@@ -34,7 +34,7 @@ class Blindfold:
     def __init__(
         self, blinding: Blinding, source: Source, trained: Trained | None = None, outputs: Sequence[str] = ()
     ) -> None:
-        """Before there is a `trained` model, its `outputs` serve to check the expression."""
+        """Before there is a `trained` model, its `outputs` are missing values."""
         self._outputs = trained.outputs if trained else outputs
         scored = copy.copy(source)
         scored.path = source.path
@@ -62,8 +62,10 @@ class Blindfold:
             chunk = chunk[rows]
             if self._scorer:
                 scores = self._scorer.score(chunk) if scores is None else scores[rows]
-                named = {name: chunk.for_events(values) for name, values in zip(self._outputs, scores.T, strict=True)}
-                chunk = replace(chunk, columns={**chunk.columns, **named})
+            else:
+                scores = np.full((len(chunk), len(self._outputs)), np.nan)
+            named = {name: chunk.for_events(values) for name, values in zip(self._outputs, scores.T, strict=True)}
+            chunk = replace(chunk, columns={**chunk.columns, **named})
             is_seen[rows] &= ~self._blind.may_pass(chunk)
         return np.asarray(is_seen)
 

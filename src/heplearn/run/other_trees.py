@@ -1,5 +1,7 @@
 """Another tree of the same file, and whether its ids name the same events as those of the nominal tree."""
 
+from functools import partial
+
 import numpy as np
 
 from heplearn.arrays import Array
@@ -32,7 +34,8 @@ def varied_tree(nominal: Source, tree: str, event_id: str | None) -> Source:
             f"the event id {event_id!r} is only a position, which names other events in the tree {tree!r} as soon "
             f"as that lacks one. {_ADVICE}"
         )
-    other = other_tree(nominal, tree)
+    other = nominal.rebuilt(partial(other_tree, tree=tree))
+    other.missing = nominal.missing
     start = _start_of_count(other, event_id)
     if start in (0, 1) and start == _start_of_count(nominal, event_id) and not _line_up(nominal, other):
         raise InputError(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from heplearn.errors import InputError, suggest
+from heplearn.events.expression import Expression
 from heplearn.events.source import Source
 
 if TYPE_CHECKING:  # scoring starts sooner without it
@@ -31,15 +32,26 @@ def varied_cuts(facts: Mapping[str, Any], name: str, source: Source, sample: str
     samples, wanted = facts.get("varied_samples", {}), facts["variations"][name].get("samples")
     varied = wanted or [other for other, spec in samples.items() if not spec["is_data"]]
     found = _samples_in(samples, source, sample)
+    if not wanted and any(samples[other]["is_data"] for other in found if samples):  # a sideband is data too
+        return []
     if not found and any(other not in varied and not spec["is_data"] for other, spec in samples.items()):
         raise InputError(
             f"{source.name}: it holds only for the sample {' and '.join(map(repr, varied))}, and this is not a file "
             "of the study. Name its sample with --sample."
         )
-    # Samples that share a file are told apart by their cuts, unless the user says whose it is.
+    if sample in varied and sample in samples:  # its file may hold other samples too
+        sharing = [other for other, spec in samples.items() if spec["files"] == samples[sample]["files"]]
+        found = sharing if all(_can_cut(samples[other]["cut"], source) for other in sharing) else found
     if not samples or set(found) <= set(varied):
         return [None]
     return [samples[other]["cut"] for other in found if other in varied]
+
+
+def _can_cut(cut: str | None, source: Source) -> bool:
+    try:
+        return bool(cut and Expression(cut, source))
+    except InputError:
+        return False
 
 
 def is_data(facts: Mapping[str, Any], source: Source, sample: str | None) -> bool:

@@ -1,6 +1,7 @@
 """Takes out of a study's books what could tell how many events are hidden."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,13 @@ from heplearn.study.score_table import write_scores
 _NO_ENTRY = -1
 
 
-def conceal_counts(results: Any, blind_samples: Collection[str]) -> None:
+def sharing_tables_in_memory(samples: Sequence[Any], blind: Sequence[Any]) -> list[str]:
+    """Name the samples that hold a table of a blind one. Once a study is open, all such tables have one name."""
+    tables = {id(table) for sample in blind for table in sample.files if not isinstance(table, str | PathLike)}
+    return [sample.name for sample in samples if tables.intersection(map(id, sample.files))]
+
+
+def conceal_counts(results: Any, blind_samples: Collection[str], sharing: Collection[str] = ()) -> None:
     """Blank the sizes of the blind samples' files, friends included, whichever sample reads them.
 
     A sample that trains on some of those events, such as a sideband, also loses its entry numbers and its totals
@@ -26,7 +33,7 @@ def conceal_counts(results: Any, blind_samples: Collection[str]) -> None:
     sidebands = [
         sample.name
         for sample in config.simulated
-        if sample.name not in blind_samples and tables.intersection(sample.files)
+        if sample.name not in blind_samples and (sample.name in sharing or tables.intersection(sample.files))
     ]
     for file in events.files:
         file.bytes = None if file.path in paths else file.bytes

@@ -124,7 +124,8 @@ class Filler:
         used += inputs.expressions if inputs else ()
         reordering = Reordering(one.source, [*used, *(blindfold.expressions if blindfold else ())])
         substitutions = [change.substitution for change in self._changes.values()]
-        for chunk in chunks_for(one.source, [*used, blindfold, *substitutions], scorer.features.chunk_size):
+        for chunk in chunks_for(one.source, [*used, blindfold, one.veil, *substitutions], scorer.features.chunk_size):
+            chunk = chunk[one.veil.passes(chunk)] if one.veil else chunk
             if blindfold and one.sample.is_data:  # a hidden event must not even be able to stop the study
                 chunk = chunk[passing(chunk, one.cuts)]
                 chunk = chunk[blindfold.passes(chunk)]
@@ -223,7 +224,8 @@ def fillers_for(config: Config, one: Bound, number: int) -> list[Filler]:
     by_tree: dict[str | None, dict[str, Variation | None]] = defaultdict(dict, {None: {NOMINAL: None}})
     for name, variation in config.variations.items():
         if not one.sample.is_data and one.sample.name in (variation.samples or [one.sample.name]):
-            by_tree[variation.tree][name] = variation
+            is_nominal = one.is_sideband and not variation.samples
+            by_tree[None if is_nominal else variation.tree][name] = None if is_nominal else variation
     fillers = []
     for tree, variations in by_tree.items():
         with context(f"variation {next(iter(variations))!r}") if tree else nullcontext():
@@ -234,4 +236,5 @@ def fillers_for(config: Config, one: Bound, number: int) -> list[Filler]:
 
 def _on_tree(config: Config, one: Bound, tree: str) -> Bound:
     (source,) = with_rows([varied_tree(one.source, tree, config.event_id)], config.rows)
-    return Bound(config, one.sample, source, one.scale)
+    data = [sample for sample in config.samples if sample.is_data and one.is_sideband]
+    return Bound(config, one.sample, source, one.scale, data)

@@ -22,13 +22,19 @@ from heplearn.run.config import AUTO, Config, Sample
 from heplearn.study import columns
 from heplearn.study.log import Log
 from heplearn.study.normalisation import normalisation
+from heplearn.study.sidebands import Veil, data_samples_of
 from heplearn.study.true_values import spell_out_true_values
 
 
 class Bound:
-    """The expressions of one sample, other than features, bound to one of its sources."""
+    """The expressions of one sample, other than features, bound to one of its sources.
 
-    def __init__(self, config: Config, sample: Sample, source: Source, scale: float) -> None:
+    If samples of `data` read that source too, this one is a sideband.
+    """
+
+    def __init__(
+        self, config: Config, sample: Sample, source: Source, scale: float, data: Sequence[Sample] = ()
+    ) -> None:
         def bind(text: str | None, role: str) -> Expression | None:
             return Expression(text, source, role) if text else None
 
@@ -36,6 +42,8 @@ class Bound:
             return None if sample.is_data else bind(text, role)
 
         self.sample, self.source, self.scale = sample, source, scale
+        self.is_sideband = bool(data)
+        self.veil = Veil(config, sample, source, data) if data and not config.unblind else None
         self.cuts = [bind(config.cut, "cut"), bind(sample.cut, "cut")]
         self.weight = Expression(config.weight_of(sample) or "1", source, "weight")
         self.train_weight = for_training(sample.train_weight or config.train_weight, "training weight")
@@ -85,12 +93,18 @@ def open_study(config: Config, folder: Path, log: Log) -> Opened:
         if config.event_id:
             log.note(f"Column {config.event_id!r} is the event id; `event_id: null` turns that off.")
     _settle_image(config, [source for sample, own in opened for source in own if not sample.is_data])
+    data_of = data_samples_of(opened)
     spell_out_true_values(config, opened)
     bound = []
     for sample, own in opened:
         with context(f"sample {sample.name!r}"):
             scale = normalisation(sample, config.lumi, own)
-        bound += [Bound(config, sample, source, scale) for source in as_studied(own, config.rows, config.missing)]
+        for source, rows in zip(own, as_studied(own, config.rows, config.missing), strict=True):
+            bound.append(Bound(config, sample, rows, scale, data_of.get(source, ())))
+        if data_of.keys() & own:
+            log.note(
+                f"Sample {sample.name!r} reads the data. It takes no hidden event, and only variations that name it."
+            )
         sample.files = [source.address for source in own]
     features = _features(config, bound, log)
     features += [Feature(name, "", is_summary=True) for name in (summary_names(config.layout) if config.layout else ())]

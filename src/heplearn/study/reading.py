@@ -50,7 +50,7 @@ class Reading:
     def pieces(self, one: Bound) -> Iterator[Piece]:
         config, labels, vocabularies = self.config, Labels(), dict[str, Vocabulary]()
         reader = FeatureReader(self.features, one.source, vocabularies=vocabularies, layout=config.layout)
-        blindfold = self.blindfold and self.blindfold(one.source)
+        blindfold = self.blindfold(one.source) if self.blindfold else one.veil
         used = [*reader.expressions, *one.roles, *one.cuts, *one.flattened, *one.signal_regions, blindfold]
         for chunk in chunks_for(one.source, used, reader.chunk_size):
             chunk = chunk[blindfold.passes(chunk)] if blindfold else chunk

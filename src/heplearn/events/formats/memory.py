@@ -12,14 +12,14 @@ from heplearn.events.source import Source, columns_of, ranges, type_of
 
 def open_memory(data: Any) -> Source:
     if isinstance(data, ak.Array) and data.fields:
-        return _Memory({name: data[name] for name in data.fields})
+        return _Memory(data, {name: data[name] for name in data.fields})
     if isinstance(data, np.ndarray) and data.dtype.names:
-        return _Memory({name: data[name] for name in data.dtype.names})
+        return _Memory(data, {name: data[name] for name in data.dtype.names})
     if isinstance(data, Mapping) or hasattr(data, "iloc"):
         arrays = {str(name): _array(values) for name, values in data.items()}
         if len(arrays) < len(data.keys()):
             raise InputError("two columns of the table have the same name. Rename one.")
-        return _Memory(arrays)
+        return _Memory(data, arrays)
     raise InputError(
         f"cannot read events from a {type(data).__name__} without column names. "
         "Give a path, a DataFrame, an Awkward array of records or a dict of arrays."
@@ -50,13 +50,18 @@ def _type(array: Any) -> Any:
 
 
 class _Memory(Source):
-    def __init__(self, arrays: Mapping[str, Any]) -> None:
+    def __init__(self, table: object, arrays: Mapping[str, Any]) -> None:
         super().__init__(None, "table in memory")
+        self._table_id = id(table)
         lengths = {len(array) for array in arrays.values() if not isinstance(array, str)}
         if len(lengths) > 1:
             raise InputError(f"the columns of the table differ in length: {sorted(lengths)}.")
         self._arrays, self._count = arrays, max(lengths, default=0)
         self.columns = columns_of((name, _type(array)) for name, array in arrays.items())
+
+    @property
+    def identity(self) -> object:
+        return self._table_id
 
     def count(self) -> int:
         return self._count
