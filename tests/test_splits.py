@@ -231,6 +231,11 @@ def test_copies_with_coarsely_rounded_features_stay_apart(repeated):
     assert len(set(zip(frame.origin, events.units, strict=True))) == 3000
 
 
+def test_rounded_rows_that_repeat_within_their_event_are_no_copies():
+    frame = tripled(gaussians(3000, shift=0.3).round(1)).eval("event = origin")
+    assert len(set(divided(frame, spectators="origin")[0].units)) == 3000
+
+
 def test_the_weight_that_is_left_out_as_copies_is_made_up_for():
     plain = gaussians(3000, seed=1).query("label == 0").assign(origin=-1)
     frame = pd.concat([plain, tripled(gaussians(1000).query("label == 1"))]).assign(event=np.arange(3000))

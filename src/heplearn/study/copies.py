@@ -28,7 +28,7 @@ def find_copies(events: Events, folds: int | None) -> Copies | None:
         return None
     sampled = some_rows(np.flatnonzero(events.w), max(_MOST_SAMPLED_VALUES // len(events.features), 2000))
     rarity = Rarity(events.x[sampled, : len(events.features)], count - int(counts.sum()) + len(counts))
-    is_wholesale = _repeated_wholesale(pieces(), repeated, counts)
+    is_wholesale = _repeated_wholesale(pieces(), repeated)
     suspects = (_suspects(*piece, repeated, is_wholesale, rarity, folds) for piece in pieces())
     group, event, outcome, fold, is_certain = map(np.concatenate, zip(*suspects, strict=True))
     # Different events with the same values often differ in their label or target, and copies do not.
@@ -54,22 +54,25 @@ def _value_keys(events: Events) -> Array:
     return np.asarray(keys ^ object_keys(events.objects))
 
 
-def _repeated_wholesale(pieces: Iterable[tuple[Events, Array]], repeated: Array, counts: Array) -> Array:
+def _repeated_wholesale(pieces: Iterable[tuple[Events, Array]], repeated: Array) -> Array:
     """Mark the `repeated` rows of each class of a sample that was repeated as a whole, in itself or in another."""
     found, singles = defaultdict[int, list[Array]](list), Counter[int]()
+    totals = np.zeros(len(repeated), int)
     for chunk, keys in pieces:
-        used = chunk.w != 0
+        used = np.flatnonzero(chunk.w)
+        used = used[np.unique((keys ^ chunk.event_keys)[used], return_index=True)[1]]  # an event's equal rows are one
         strata = chunk.sample.astype(np.int64) * len(chunk.classes) + chunk.y if chunk.classes else chunk.sample
         group, strata = places_among(repeated, keys[used]), strata[used]
         for k in np.unique(strata[group >= 0]).tolist():
             found[k].append(np.array(np.unique(group[(strata == k) & (group >= 0)], return_counts=True), np.int32))
+        totals += np.bincount(group[group >= 0], minlength=len(repeated))
         singles.update(dict(enumerate(np.bincount(strata[group < 0]).tolist())))
     marks = np.zeros(len(repeated), bool)
     for k, tallies in found.items():
         group, rows = np.hstack(tallies)
         groups, which = np.unique(group, return_inverse=True)
         # Chance may add rows of others to a group, so the rows of this class are also counted alone.
-        for sizes in (counts[groups], np.bincount(which, rows).astype(int)):
+        for sizes in (totals[groups], np.bincount(which, rows).astype(int)):
             if times := common_multiple(sizes, len(sizes) + singles[k]):
                 marks[groups] |= (sizes >= times) & (sizes <= _MOST_ORIGINALS * times)
     return marks
