@@ -226,3 +226,16 @@ def test_reweighting_real_candidates_from_the_command_line(data, tmp_path):
         )
 
     assert distinguishable(hl.read(tmp_path / "w.root").reweight) < 0.52 < 0.56 < distinguishable(np.ones(len(source)))
+
+
+def test_a_score_that_follows_the_mass_closely_is_decorrelated():
+    def events(n, seed):
+        rng, frame = np.random.default_rng(seed), gaussians(n, features=1, seed=seed)
+        mass = np.where(frame.label == 1, rng.normal(0.5, 0.03, n), rng.random(n))
+        return frame.assign(mass=mass, distance=np.abs(mass - 0.5) + rng.normal(0, 0.02, n), event=np.arange(n))
+
+    models = {"flat": {"type": "fisher", "decorrelate": "mass"}}
+    run, fresh = study(events(10_000, 0), features=["x0", "distance"], models=models), events(100_000, 1)
+    background = fresh[fresh.label == 0]
+    kept = (run.predict(background).score > 0.9).groupby(np.floor(background.mass.to_numpy() * 7)).mean()
+    assert_allclose(kept, 0.1, atol=0.02)

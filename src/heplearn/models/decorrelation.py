@@ -8,12 +8,13 @@ At any one mass that keeps the order of events, and so all the power to tell sig
 import numpy as np
 from scipy.special import expit
 
-from heplearn.arrays import Array
+from heplearn.arrays import Array, some_rows
 from heplearn.metrics import effective_size, weighted_quantile
 from heplearn.program import Node, Program, apply, inputs
 
 _LEVELS = np.array([-4.6, -3, -2, -1, 0, 0.75, 1.5, 2.2, 3, 3.8, 4.6])  # logits of the share of background below
 _PASSES = 5
+_MOST_FOR_TREND = 20_000
 _LEAST_GAP = 0.02  # between quantiles: a steeper map would magnify float32 rounding in an export
 _LEAST_FACTOR = 1e-6
 
@@ -41,8 +42,10 @@ def decorrelated(margin: Node, mass: Node, margins: Array, masses: Array, w: Arr
     `margins`, `masses` and `w` are those of background events that the model was not trained on.
     """
     knots = _knots(masses, w, signal_masses)
-    overall = _increasing(weighted_quantile(margins, expit(_LEVELS), w))
-    quantiles, pair = np.tile(overall[:, None], len(knots)), inputs(2, np.float64)
+    # Without the trend, a margin that follows the mass closely would need many more passes.
+    trend = _trend(margins, masses, w, knots)
+    overall = _increasing(weighted_quantile(margins - np.interp(masses, knots, trend), expit(_LEVELS), w))
+    quantiles, pair = overall[:, None] + trend, inputs(2, np.float64)
     order = np.argsort(masses)
     events, w = np.column_stack([margins, masses])[order], w[order]
     edges = np.searchsorted(events[:, 1], knots)
@@ -66,6 +69,14 @@ def _knots(masses: Array, w: Array, signal_masses: Array) -> Array:
         weighted_quantile(np.append(masses, inside), np.linspace(0.002, 0.998, count), np.append(w, signal_weights))
     )
     return knots if len(knots) > 1 else np.append(knots, knots + 1 + abs(knots))
+
+
+def _trend(margins: Array, masses: Array, w: Array, knots: Array) -> Array:
+    """Return the values at the knots of the broken line that fits the margins best."""
+    rows = some_rows(np.arange(len(w)), _MOST_FOR_TREND)
+    roots, centre = np.sqrt(np.abs(w[rows])), np.median(margins[rows])
+    tents = np.column_stack([np.interp(masses[rows], knots, tent) for tent in np.eye(len(knots))])
+    return np.asarray(centre + np.linalg.lstsq(tents * roots[:, None], (margins[rows] - centre) * roots, 1e-3)[0])
 
 
 def _increasing(values: Array) -> Array:
