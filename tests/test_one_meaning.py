@@ -305,3 +305,33 @@ def test_pixels_and_particles_have_sentinels_too():
     graphs = read({"features": features, "mask": "!(Jet_btag < 0.5)", "coordinates": [], "neighbours": 1})
     assert_allclose(graphs.nodes[:, 0], ak.flatten(KNOWN.Jet_btag[~(KNOWN.Jet_btag < 0.5)]), rtol=1e-6)
     assert_array_equal(graphs.nodes[:, 1], -999)
+
+
+def test_a_charge_is_a_true_value_in_cuts_formulas_and_varied_weights():
+    a, b = np.where(KNOWN.w < 0.6, -1, 1), np.where(KNOWN.n < 2, -1, 1)
+    events = pd.DataFrame({"x": KNOWN.x, "label": KNOWN.label, "w": KNOWN.w, "a": a, "b": b, "kind": "a"})
+    keys = {"cut": "a * b < 0 && kind == 'a'", "regions": {"low": "b < 0"}, "variations": {"v": {"weight": "-b * w"}}}
+    run = trained(events, missing=[-1], features=["x", "x * a"], spectators=[{"ab": "a * b"}], **keys)
+    assert_array_equal(run.scores.entry, np.flatnonzero(a != b))
+    assert_array_equal(run.predict(events).passed, a != b)
+    assert (run.scores.ab == -1).all() and not run.metrics["missing"]
+    low = run.metrics["regions"]["low"]
+    assert low["yields"]["all_1"]["value"] == pytest.approx(KNOWN.w[(a > b) & (KNOWN.label == 1)].sum())
+    assert low["variations"]["v"]["signal"]["yield_change"] == pytest.approx(0)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"cut": "iso < -50 || iso > 1"}, {"regions": {"none": "!(iso < -50)"}}, {"label": "-50 > iso"}]
+)
+def test_a_bound_that_only_sentinels_meet_is_refused(keys):
+    with pytest.raises(hl.InputError, match=rf"{np.isnan(KNOWN.iso).sum():,} events.*isnan\(iso\)"):
+        trained(EVENTS, missing=MISSING, features=["x"], **keys)
+
+
+@pytest.mark.parametrize(
+    ("cut", "differs"), [("iso < 1", True), ("iso > -50", False), ("iso < -50 || x > 9 || isnan(iso)", False)]
+)
+def test_a_study_says_how_many_events_a_sentinel_decides(cut, differs):
+    notes = trained(EVENTS, missing=MISSING, features=["x"], cut=cut).metrics["notes"]
+    counted = [note.split()[1] for note in notes if "`missing`" in note and cut in note]
+    assert counted == [f"{np.isnan(KNOWN.iso).sum():,}"] * differs

@@ -11,6 +11,7 @@ from unittest import mock
 import awkward as ak
 import numpy as np
 import pytest
+from commands import heplearn
 from numpy.testing import assert_allclose
 
 import heplearn as hl
@@ -158,3 +159,36 @@ def test_lists_of_text_are_for_parquet(suffix, tmp_path):
         run.apply(EVENTS, tmp_path / f"out{suffix}", keep="hit_kind")
     run.apply(EVENTS, tmp_path / "out.parquet", keep="hit_kind", chunk_size=100)
     assert hl.read(tmp_path / "out.parquet").hit_kind.tolist() == EVENTS.hit_kind.tolist()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "refusal"),
+    [
+        ([[], []], [[1.5], [2.0, 3.0]], None),
+        ([[], []], [["a"], ["b", "c"]], None),
+        (np.uint64([2**62 + 1, 2]), [-1, 2], None),
+        (np.uint64([2**63 + 1, 2]), [-1, 2], "no integer holds"),
+        ([1.0, 2.0], [[1.0], [2.0]], "not a list in all files"),
+    ],
+)
+def test_a_kept_column_of_another_type_in_each_file(first, second, refusal, tmp_path):
+    tables = [ak.with_field(EVENTS[:2], ak.Array(values), "kept") for values in (first, second)]
+    apply = partial(trained(BINARY).apply, tables, tmp_path / "out.parquet", keep="kept")
+    if refusal:
+        with pytest.raises(hl.InputError, match=refusal):
+            apply()
+    else:
+        apply()
+        assert hl.read(tmp_path / "out.parquet").kept.tolist() == [*first, *second]
+
+
+def test_no_output_replaces_a_file_of_training(tmp_path):
+    ak.to_parquet(EVENTS, events := tmp_path / "events.parquet", extensionarray=False)
+    stored = events.read_bytes()
+    for out in (None, tmp_path / "run"):
+        run = hl.train(TABLE | {"samples": [events], "label": "label", "models": "fisher"}, out, verbose=False)
+        with pytest.raises(hl.InputError, match="not replaced"):
+            run.apply(EVENTS, events, overwrite=True)
+    ak.to_parquet(EVENTS, other := tmp_path / "other.parquet", extensionarray=False)
+    assert "file of events" in heplearn(f"inspect {other} --config {events} --overwrite").refusal
+    assert events.read_bytes() == stored

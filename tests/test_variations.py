@@ -230,3 +230,11 @@ def test_another_tree_has_the_same_tree_of_its_friends(tmp_path):
     assert_array_equal(run.predict(files, friends=friend).score__up[1:], run.predict(up, nominal=True).score[::-1])
     with pytest.raises(hl.InputError, match=r"friend was left out.*no tree 'Up'"):
         hl.train(config | {"samples": [{"files": files, "friends": partial}]}, verbose=False)
+
+
+@pytest.mark.parametrize("features", [["x0"], ["x0", "x1"], ["x0", "x1", "x0 * x1", "x0 > 0", "x0 + x1", "x1 * x1"]])
+def test_a_skim_saved_with_six_digits_gets_the_held_out_scores(features, tmp_path):
+    frame = gaussians(1000)
+    run = study(frame, event_id="Entry$", features=features)
+    frame[1:].to_csv(tmp_path / "skim.csv", index=False, float_format="%.6g")
+    assert np.isclose(run.predict(tmp_path / "skim.csv").score, run.scores.fisher[1:], atol=1e-5).mean() > 0.93

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,17 @@ from heplearn.api.discretion import discreet
 from heplearn.api.folders import REPORT, Output, PathLike
 from heplearn.cluster import cluster
 from heplearn.errors import InputError
-from heplearn.events.formats import open_sources
+from heplearn.events.formats import open_sources, split_table
 from heplearn.events.friends import as_friends, join_friends
 from heplearn.events.joined import join_hits
 from heplearn.events.select import as_frame, concatenate
 from heplearn.events.source import Source
 from heplearn.events.write import write_table
-from heplearn.reads import recording_reads
+from heplearn.reads import protect, recording_reads
 from heplearn.run.blinding import blinding_of
 from heplearn.run.folder import FIGURES, METRICS, SCORES, RunFolder, damaged
 from heplearn.run.generating import generated_chunks
+from heplearn.run.json_file import read_json
 from heplearn.run.scoring import Request, score_chunks
 from heplearn.run.store import open_run
 from heplearn.run.trained import Trained
@@ -106,11 +107,21 @@ class Run:
 
     @contextmanager
     def _command(self) -> Iterator[None]:
-        """Span a command that has this run among its inputs."""
+        """Span a command that has this run among its inputs, and with it the files that it was trained on."""
         with recording_reads():
+            protect(map(Path, self._training_files()))
             if self._folder:
                 self._folder.protect()
             yield
+
+    def _training_files(self) -> list[str]:
+        files = [split_table(name)[0] for sample in self._trained.facts.get("samples", ()) for name in sample["files"]]
+        if self._folder:
+            with suppress(OSError, ValueError, LookupError, TypeError, InputError):  # a run works without this file
+                files += [
+                    file["path"] for file in read_json(self._folder.path / "provenance.json")["inputs"] if file["path"]
+                ]
+        return files
 
     def predict(self, events: Any, model: Models = None, **options: Any) -> Any:
         """Return what `apply` writes, for files or a table in memory. A DataFrame keeps its index.

@@ -5,7 +5,8 @@ import numpy as np
 from heplearn.arrays import Array
 from heplearn.events.splits import row_keys, scramble
 
-FOLD_INDEX = ("fold_keys", "fold_of_key")
+FOLD_INDEX = ("fold_keys", "fold_of_key", "rough_columns", "rough_keys", "fold_of_rough_key")
+_ROUGH_BITS = (14, 10, 8, 7)  # of each value, for 1 to 4 features: the fewer they are, the more each must tell
 
 
 def uses_entry(event_id: str | None) -> bool:
@@ -34,6 +35,28 @@ def fold_index(keys: Array, folds: Array) -> dict[str, Array]:
     return {"fold_keys": keys[order], "fold_of_key": folds[order].astype(np.uint8)}
 
 
+def continuous_columns(x: Array) -> Array:
+    """Return the places of the few features that best tell rows apart."""
+    some = x[:: len(x) // 2000 + 1]
+    distinct = np.array([len(np.unique(values[np.isfinite(values)])) for values in some.T])
+    best = np.argsort(-distinct, kind="stable")[: len(_ROUGH_BITS)]
+    return best[distinct[best] > len(some) / 2]
+
+
+def rough_keys(x: Array) -> Array:
+    """Return keys that nearly all rows keep when they are saved with six digits."""
+    mantissa, exponent = np.frexp(x.astype(np.float32))
+    steps = np.float32(2 ** (_ROUGH_BITS[x.shape[1] - 1] + 1))
+    with np.errstate(over="ignore"):
+        return row_keys(np.ldexp(np.round(mantissa * steps) / steps, exponent))
+
+
+def rough_index(columns: Array, keys: Array, folds: Array) -> dict[str, Array]:
+    """As `fold_index`, from the `rough_keys` of some features."""
+    distinct, first = np.unique(keys, return_index=True)
+    return {"rough_columns": columns, "rough_keys": distinct, "fold_of_rough_key": folds[first].astype(np.uint8)}
+
+
 def routes_by_features(index: dict[str, Array], x: Array, ids: Array, folds: int, event_id: str | None) -> Array:
     """Return numbers whose remainders are the folds of rows with the nominal features `x`.
 
@@ -44,6 +67,11 @@ def routes_by_features(index: dict[str, Array], x: Array, ids: Array, folds: int
     first[order] = np.minimum(np.searchsorted(known, keys[order]), len(known) - 1)
     is_known = known[first] == keys
     routes = np.where(is_known, fold_of_key[first], keys if uses_entry(event_id) else ids).astype(np.uint64)
+    if "rough_keys" in index and len(new := np.flatnonzero(~is_known)):  # a chance match costs a new event nothing
+        rough = rough_keys(x[new][:, index["rough_columns"]])
+        places = np.minimum(np.searchsorted(index["rough_keys"], rough), len(index["rough_keys"]) - 1)
+        is_found = index["rough_keys"][places] == rough
+        routes[new[is_found]] = index["fold_of_rough_key"][places[is_found]]
     # Rows with equal features may lie in several folds, and then only the id can tell them apart.
     shared = np.flatnonzero(is_known & (first + 1 < len(known)) & (known[(first + 1) % len(known)] == keys))
     if len(shared):

@@ -7,9 +7,10 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
+from heplearn.arrays import Array
 from heplearn.cluster import shared, streamed
 from heplearn.errors import InputError, context, listing
-from heplearn.events.expression import Expression
+from heplearn.events.expression import Expression, lists
 from heplearn.events.select import chunks_for, common_dtype
 from heplearn.events.source import Source, Values, is_jagged
 from heplearn.run.score_columns import Columns, Request, ScoreReader
@@ -124,20 +125,36 @@ def _kept_dtypes(
     sources: Sequence[Source], kept: list[dict[str, Expression]], size: int | None
 ) -> dict[str, np.dtype[Any]]:
     """Look ahead, for a column of integers may turn to floats in a later chunk or file."""
-    found: dict[str, list[tuple[bool, np.dtype[Any]]]] = {name: [] for name in kept[0]}
+    found: dict[str, list[Array]] = {name: [] for name in kept[0]}
+    depths: dict[str, int] = {}
     for source, expressions in zip(sources, kept, strict=True):
         for chunk in chunks_for(source, expressions.values(), size):
             for name, expression in expressions.items():
                 values = expression.copied(chunk)
+                if len(values) and depths.setdefault(name, values.ndim) != values.ndim:
+                    raise InputError(
+                        f"{source.name}: cannot keep {name!r}, for it is not a list in all files, or not of one depth. "
+                        "Score these files apart."
+                    )
                 flat = ak.to_numpy(ak.ravel(values)) if is_jagged(values) else values
-                found[name].append((len(chunk) > 0, flat.dtype))
-    return {
-        name: common_dtype(name, [dtype for has_events, dtype in types if has_events] or [types[0][1]])
-        for name, types in found.items()
-    }
+                is_whole = len(flat) and flat.dtype.kind in "iu"
+                found[name].append(flat[[flat.argmin(), flat.argmax()]] if is_whole else flat[:1].copy())
+    return {name: _dtype_of_all(name, extremes) for name, extremes in found.items()}
+
+
+def _dtype_of_all(name: str, extremes: list[Array]) -> np.dtype[Any]:
+    dtype = common_dtype(name, [values.dtype for values in extremes if len(values)] or [extremes[0].dtype])
+    if dtype != np.uint64 or all((values >= 0).all() for values in extremes):
+        return dtype
+    if any((values >= 2**63).any() for values in extremes if values.dtype == np.uint64):
+        raise InputError(
+            f"cannot keep {name!r}: no integer holds both its negative values and those above 2**63. Score these "
+            "files apart."
+        )
+    return np.dtype(np.int64)
 
 
 def _as_type(values: Values, dtype: np.dtype[Any]) -> Values:
     if not is_jagged(values):
         return np.ascontiguousarray(values, dtype)
-    return values if dtype.kind == "U" else ak.values_astype(values, dtype)
+    return lists.elementwise(lambda flat: flat.astype(object if dtype.kind == "U" else dtype, copy=False), values)

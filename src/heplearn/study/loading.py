@@ -22,6 +22,7 @@ from heplearn.study.labels import Labels
 from heplearn.study.log import Log
 from heplearn.study.opening import Bound, Opened, open_study
 from heplearn.study.reading import Piece, Reading
+from heplearn.study.sentinel_effects import SentinelEffects
 from heplearn.study.subset import Subset
 
 _FEW_COPIES = 0.01
@@ -47,13 +48,16 @@ def read_events(
         footprint.refuse_too_little()
     collector = _Collector(config, opened, footprint, may_spill)
     reading = shared(Reading(config, opened.features, blindfold))
+    effects = SentinelEffects()
     log.begin("Reading", len(opened.simulation))
     for one, pieces in zip(opened.simulation, streamed(Reading.pieces, opened.simulation, reading), strict=True):
         collector.files.append(replace(FileRead.of(one.sample.name, one.source), entries=0))
         for piece in pieces:
+            effects.add(piece.sentinel_effects)
             with context(one.source.name):
                 collector.add(one, piece)
         log.advance()
+    effects.tell(config.missing, log)
     return collector.events(log)
 
 

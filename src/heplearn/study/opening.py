@@ -94,6 +94,7 @@ def open_study(config: Config, folder: Path, log: Log) -> Opened:
             log.note(f"Column {config.event_id!r} is the event id; `event_id: null` turns that off.")
     _settle_image(config, [source for sample, own in opened for source in own if not sample.is_data])
     data_of = data_samples_of(opened)
+    varied = _texts_of_variations(config)
     spell_out_true_values(config, opened)
     bound = []
     for sample, own in opened:
@@ -106,7 +107,7 @@ def open_study(config: Config, folder: Path, log: Log) -> Opened:
                 f"Sample {sample.name!r} reads the data. It takes no hidden event, and only variations that name it."
             )
         sample.files = [source.address for source in own]
-    features = _features(config, bound, log)
+    features = _features(config, bound, varied, log)
     features += [Feature(name, "", is_summary=True) for name in (summary_names(config.layout) if config.layout else ())]
     simulation, data = ([one for one in bound if one.sample.is_data == side] for side in (False, True))
     spectators = {name: feature_of(name, text, simulation[0].source) for name, text in config.spectators.items()}
@@ -163,7 +164,12 @@ def _refuse_double_counting(opened: Sequence[tuple[Sample, list[Source]]]) -> No
             owners[key] = sample.name
 
 
-def _features(config: Config, bound: Sequence[Bound], log: Log) -> list[Feature]:
+def _texts_of_variations(config: Config) -> list[str]:
+    texts = (text for one in config.variations.values() for text in (one.weight, one.factor, *one.columns.values()))
+    return [text.strip() for text in texts if text]
+
+
+def _features(config: Config, bound: Sequence[Bound], varied: Sequence[str], log: Log) -> list[Feature]:
     used = {
         name: f"the {item.role}" if item.role != "spectator" else "a spectator"
         for one in bound
@@ -173,9 +179,7 @@ def _features(config: Config, bound: Sequence[Bound], log: Log) -> list[Feature]
     named = config.features or {}
     conditions = [Expression(text, one.source, "condition") for one in bound for text in config.conditions.values()]
     used |= {name: "a condition" for item in conditions for name in item.columns}
-    for variation in config.variations.values():
-        texts = [variation.weight, variation.factor, *variation.columns.values()]
-        used |= {text.strip(): "a variation" for text in texts if text}
+    used |= dict.fromkeys(varied, "a variation")
     for one in bound:
         explicit = [Expression(text, one.source, "feature") for text in named.values()]
         for item in filter(None, [one.label, *one.targets]):

@@ -8,6 +8,7 @@ import numpy as np
 
 from heplearn.arrays import Array
 from heplearn.errors import InputError
+from heplearn.events.expression import Expression
 from heplearn.events.features import FeatureReader, Vocabulary
 from heplearn.events.graphs import Graphs
 from heplearn.events.inputs import Data, Feature, Objects
@@ -18,6 +19,7 @@ from heplearn.events.source import Chunk, Source, is_text
 from heplearn.run.config import Config
 from heplearn.study.labels import Labels
 from heplearn.study.opening import Bound
+from heplearn.study.sentinel_effects import SentinelEffects
 
 _NO_LABEL = ("nan", "NaN", "<NA>")  # what `astype(str)` makes of a gap
 
@@ -37,6 +39,7 @@ class Piece:
     entries: int
     rows: int
     sum_weights: float
+    sentinel_effects: SentinelEffects
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,16 @@ class Reading:
         reader = FeatureReader(self.features, one.source, vocabularies=vocabularies, layout=config.layout)
         blindfold = self.blindfold(one.source) if self.blindfold else one.veil
         used = [*reader.expressions, *one.roles, *one.cuts, *one.flattened, *one.signal_regions, blindfold]
-        for chunk in chunks_for(one.source, used, reader.chunk_size):
+        regions = [Expression(region.cut, one.source, "region") for region in config.regions.values() if config.missing]
+        for chunk in chunks_for(one.source, [*used, *regions], reader.chunk_size):
             chunk = chunk[blindfold.passes(chunk)] if blindfold else chunk
             weights, keep = one.weight.numbers(chunk).astype(np.float64), passing(chunk, one.cuts)
             selected = chunk if keep.all() else chunk[keep]
-            data = reader.read(selected)
+            data, effects = reader.read(selected), SentinelEffects()
+            for cut in filter(None, one.cuts):
+                effects.count(cut, chunk)
+            for item in filter(None, [*regions, one.label if config.level == "graph" else None]):
+                effects.count(item, selected)
             if config.level != "graph":
                 y = self._of_elements(one, selected, reader, data, labels)
             else:
@@ -82,7 +90,7 @@ class Reading:
             arrays |= {(name,): item.scalars(selected) for name, item in one.spectators.items()}
             words = {name: list(own.words) if own.can_grow else None for name, own in vocabularies.items()}
             total = float(weights[np.isfinite(weights)].sum()) * one.scale
-            yield Piece(arrays, data.objects, labels.words, words, len(chunk.events), len(chunk), total)
+            yield Piece(arrays, data.objects, labels.words, words, len(chunk.events), len(chunk), total, effects)
 
     def _of_elements(self, one: Bound, chunk: Chunk, reader: FeatureReader, data: Data, labels: Labels) -> Array:
         config = self.config

@@ -1,6 +1,7 @@
 """Formulas over the columns of a source. They are interpreted, never passed to `eval`."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -46,6 +47,18 @@ class Expression:
     def is_computed(self) -> bool:
         """Whether it is NaN wherever it is missing, so that no value of it stands for a sentinel."""
         return is_computed(self._tree)
+
+    def bounds(self) -> Iterator["Expression"]:
+        """Yield the parts that test columns against a fixed number by <, <=, > or >=."""
+        for node in self._tree.walk():
+            if (
+                node.kind in ("<", "<=", ">", ">=")
+                and node.columns()
+                and any(arg.kind == "number" for arg in node.args)
+            ):
+                part = copy.copy(self)
+                part._tree, part.columns = node, node.columns()
+                yield part
 
     def blamed(self) -> AbstractContextManager[None]:
         """Name the file and this expression in errors raised inside."""

@@ -39,6 +39,10 @@ def _module_name(path: str) -> str | None:
     return next((module for suffix, module in _MODULES.items() if path.lower().endswith(suffix)), None)
 
 
+def names_events(path: str) -> bool:
+    return _module_name(path) is not None
+
+
 def split_table(spec: str) -> tuple[str, str | None]:
     """Split `file:table`. Other colons belong to the path.
 
