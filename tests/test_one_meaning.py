@@ -335,3 +335,8 @@ def test_a_study_says_how_many_events_a_sentinel_decides(cut, differs):
     notes = trained(EVENTS, missing=MISSING, features=["x"], cut=cut).metrics["notes"]
     counted = [note.split()[1] for note in notes if "`missing`" in note and cut in note]
     assert counted == [f"{np.isnan(KNOWN.iso).sum():,}"] * differs
+
+
+def test_a_count_of_zero_that_is_taken_for_missing_is_warned_of():
+    (warning,) = trained(EVENTS, missing=[0], features=["x"], cut="n < 2").metrics["warnings"]
+    assert warning.startswith(f"For {np.sum(KNOWN.n == 0)} events, the cut 'n < 2'")

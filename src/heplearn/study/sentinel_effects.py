@@ -18,12 +18,13 @@ class SentinelEffects:
     """`changed` counts the rows that differ, by expression.
 
     `bounds` names the columns of each bound in those that some stored value meets, and `met` has the bounds that a
-    true value meets.
+    true value meets. `of_counts` has the expressions of integer columns while 0 is a sentinel, which is seldom meant.
     """
 
     changed: Counter[str] = field(default_factory=Counter)
     bounds: dict[tuple[str, int], str] = field(default_factory=dict)
     met: set[tuple[str, int]] = field(default_factory=set)
+    of_counts: set[str] = field(default_factory=set)
 
     def count(self, expression: Expression, chunk: Chunk) -> None:
         if expression.source.missing and not expression.is_column:
@@ -33,6 +34,9 @@ class SentinelEffects:
     def _count(self, expression: Expression, chunk: Chunk) -> None:
         name, values = f"{expression.role} {expression.text!r}", expression.values(chunk)
         self.changed[name] += int(np.sum((values != expression.unaware(chunk)) & (values == values)))
+        source = expression.source
+        if 0 in source.missing and any("int" in source.columns[column].dtype for column in expression.columns):
+            self.of_counts.add(name)
         for place, bound in enumerate(expression.bounds()):
             if ak.any(bound.values(chunk.events)):
                 self.met.add((name, place))
@@ -43,6 +47,7 @@ class SentinelEffects:
         self.changed.update(other.changed)
         self.bounds |= other.bounds
         self.met |= other.met
+        self.of_counts |= other.of_counts
 
     def tell(self, missing: list[float], log: Log) -> None:
         """A bound that only sentinels meet, as in `mass < 0`, was written to find them."""
@@ -55,7 +60,7 @@ class SentinelEffects:
                 )
         sentinels = listing(f"{value:g}" for value in missing)
         for name, count in (+self.changed).items():
-            log.note(
+            (log.warn if name in self.of_counts else log.note)(
                 f"For {count:,} events, the {name} differs from its value on the stored numbers, since `missing` "
                 f"declares {sentinels}. Where that is a true value, write Alt$(COLUMN, VALUE)."
             )
