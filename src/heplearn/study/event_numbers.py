@@ -88,7 +88,8 @@ def _share_of_further_rows(parts: Sequence["Bound"], name: str, is_blind: bool) 
     for one in parts:
         number, runs = Expression(name, one.source, "event id"), Runs(one.source, name)
         hidden = one.signal_regions if is_blind and one.sample.is_data else []
-        for chunk in chunks_for(one.source, [number, runs, *one.cuts, *hidden]):
+        for chunk in chunks_for(one.source, [number, runs, one.veil, *one.cuts, *hidden]):
+            chunk = chunk[passing(chunk, [one.veil])]
             chunk = chunk[np.all([passing(chunk, one.cuts), *(~region.passes(chunk) for region in hidden)], axis=0)]
             entries.append(chunk.entries)
             keys.append(within_runs(_as_keys(number, chunk), runs.keys(chunk)))
