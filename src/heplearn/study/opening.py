@@ -20,6 +20,7 @@ from heplearn.events.select import chunks_for
 from heplearn.events.source import Source
 from heplearn.run.config import AUTO, Config, Sample
 from heplearn.study import columns
+from heplearn.study.event_numbers import Runs, refuse_ungrouped_rows
 from heplearn.study.log import Log
 from heplearn.study.normalisation import normalisation
 from heplearn.study.sidebands import Veil, data_samples_of
@@ -50,6 +51,7 @@ class Bound:
         has_own_label = (sample.label and config.level == "graph") or config.is_regression
         self.label = None if has_own_label else for_training(config.label, "label")
         self.event_id = bind(config.event_id, "event id")
+        self.runs = Runs(source, config.event_id)
         self.targets = [own for text in (config.target or {}).values() if (own := for_training(text, "target"))]
         self.signal_regions = [
             Expression(region.cut, source, "region") for region in config.regions.values() if not region.control
@@ -88,7 +90,7 @@ def open_study(config: Config, folder: Path, log: Log) -> Opened:
     sources = [source for _, own in opened for source in own]
     as_studied(sources, None, config.missing)
     _refuse_double_counting(opened)
-    if config.event_id == AUTO:
+    if seeks_id := config.event_id == AUTO:
         config.event_id = columns.find_event_id(sources)
         if config.event_id:
             log.note(f"Column {config.event_id!r} is the event id; `event_id: null` turns that off.")
@@ -107,6 +109,8 @@ def open_study(config: Config, folder: Path, log: Log) -> Opened:
                 f"Sample {sample.name!r} reads the data. It takes no hidden event, and only variations that name it."
             )
         sample.files = [source.address for source in own]
+    if seeks_id and not config.event_id:
+        refuse_ungrouped_rows(bound, not config.unblind)
     features = _features(config, bound, varied, log)
     features += [Feature(name, "", is_summary=True) for name in (summary_names(config.layout) if config.layout else ())]
     simulation, data = ([one for one in bound if one.sample.is_data == side] for side in (False, True))
