@@ -11,6 +11,7 @@ import uproot
 from conftest import gaussians, pairwise_auc, study
 from scipy import stats
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 import heplearn as hl
 from heplearn.study.nuisances import nuisance_parameters
@@ -137,7 +138,7 @@ def test_the_verdict_sees_a_shape_of_data_that_no_variation_explains():
 
 
 def test_signals_are_never_added_up(tmp_path):
-    light = sample("light", 90, 3000, 0.2, label="signal")
+    light = sample("light", 120, 3000, 0.2, label="signal")
     run = search([SIGNAL, light, BACKGROUND], tmp_path / "run", fit={})
     figures, scores = run.metrics["models"]["fisher"]["test"], run.scores
     each = {}
@@ -241,3 +242,57 @@ def test_a_thin_sample_is_not_taken_to_end_at_its_last_event():
         truth = np.linalg.norm(hl.metrics.asimov_significance(30 * s, 1100 * b))
         pulls.append((run.metrics["fit"]["significance"] - truth) / run.metrics["fit"]["significance_error"])
     assert np.abs(pulls).max() < 2.5
+
+
+def expected(run, region, **parameters):
+    model = pyhf.Workspace(json.loads((run.path / "fit" / "workspace.json").read_text())).model()
+    values = np.array(model.config.suggested_init())
+    for name, value in parameters.items():
+        values[model.config.par_slice(name)] = value
+    return model.expected_actualdata(values)[model.config.channel_slices[region]]
+
+
+def test_the_workspace_keeps_negative_yields(tmp_path):
+    signal = [SIGNAL | {"process": "H"}, sample("interference", 1000, -15, 0.5, label="signal") | {"process": "H"}]
+    run = search([*signal, BACKGROUND, sample("prompt", 2000, -30)], tmp_path / "run", fit={})
+    both, b = expected(run, "all", mu=1), expected(run, "all", mu=0)
+    assert (both.sum(), b.sum()) == pytest.approx((85, 70))
+    assert run.metrics["fit"]["significance"] == pytest.approx(
+        np.linalg.norm(hl.metrics.asimov_significance(both - b, b))
+    )
+    with pytest.raises(hl.InputError, match="'interference' has a negative yield"):
+        search([SIGNAL, signal[1] | {"process": None}, BACKGROUND])
+
+
+def test_the_workspace_keeps_what_a_variation_brings_into_a_region(tmp_path):
+    variations = {"mUp": {"columns": {"m": "m * 1.05"}}, "mDown": {"columns": {"m": "m * 0.95"}}}
+    variations["shape"] = {"columns": {"x0": "x0 + 1"}}
+    run = search(
+        [SIGNAL, BACKGROUND, sample("z", 2000, 20, m=49.0)], tmp_path / "run", regions=REGIONS, variations=variations
+    )
+    main = BACKGROUND["files"]
+    assert expected(run, "sr", mu=0, m=1).sum() == pytest.approx(20 + main.w[main.m * 1.05 > 50].sum())
+    assert expected(run, "sr", mu=0, shape=-1).sum() == pytest.approx(main.w[main.m > 50].sum())
+
+
+def test_only_variations_towards_the_data_explain_it():
+    samples = [SIGNAL, sample("main", 30_000, 3000), sample("data", 3750, 3750, label="data")]
+    for up, phrase in ((1.0, "mismodelled"), (1.3, "could explain")):
+        variations = {"nUp": {"factor": up}, "nDown": {"factor": 0.7}}
+        assert phrase in said(search(samples, regions=REGIONS, variations=variations))
+
+
+def test_data_without_simulated_background_is_mentioned():
+    samples = [SIGNAL, BACKGROUND | {"cut": "m > 50"}, sample("data", 100, 100, label="data", m=1.0)]
+    assert "100 events of data, and no simulated background" in said(search(samples, regions=REGIONS))
+
+
+def test_a_signal_of_two_events_decides_nothing():
+    plain, more = search([SIGNAL, BACKGROUND]), search([SIGNAL, sample("two", 2, 5, -1, label="signal"), BACKGROUND])
+    aucs = [run.metrics["models"]["fisher"]["test"]["auc"] for run in (plain, more)]
+    assert aucs[1] == pytest.approx(aucs[0], abs=0.002) and "'two' has under 20" in str(more.metrics["warnings"])
+
+
+def test_a_score_of_two_values_gets_two_bins():
+    run = search([SIGNAL, BACKGROUND], fit={}, models={"tree": DecisionTreeClassifier()})
+    assert len(run.metrics["regions"]["all"]["edges"]) == 3

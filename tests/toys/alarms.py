@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from toys.figures import ROWS, SHIFT, simulated, train
+from toys.scenarios import shared, unit
 
 
 def _said(run):
@@ -19,8 +20,9 @@ def of_sound_search(draw, rng):
         simulated("signal", draw, rng, ROWS, SHIFT, 30, label="signal"),
         simulated("background", draw, rng, 2 * ROWS, 0, 1000, label="background"),
     ]
-    count = rng.poisson(1000)
-    samples.append({"role": "data", "files": pd.DataFrame({"x": rng.normal(size=count), "event": np.arange(count)})})
+    # Data has no weights, but it has as many rows an event as its simulation.
+    data = shared(rng, 5 * rng.poisson(200)) if draw is shared else unit(rng, rng.poisson(1000))
+    samples.append({"role": "data", "files": pd.DataFrame({"x": data.x[:, 0], "event": data.event})})
     for sample in samples:
         event = sample["files"].event
         sample["files"]["m"] = rng.random(event.max() + 1)[event]

@@ -17,7 +17,8 @@ def fine_edges(scores: Array, is_signal: Array) -> Array:
     levels = np.append(np.linspace(0, 1, _FINE_BINS + 1), 1 - np.geomspace(1e-6, 0.01, 40))
     marks = [np.quantile(own, levels) for own in (scores[is_signal], scores[~is_signal]) if len(own)]
     edges = np.unique(np.concatenate(marks))
-    return edges if len(edges) > 1 else edges + np.array([0, 1])
+    # The last bin includes its upper edge, so the highest score needs one more edge to stand apart.
+    return np.unique([*edges, edges[-2:].mean()]) if len(edges) > 1 else edges + np.array([0, 1])
 
 
 def merged_bins(signals: Sequence[Array], backgrounds: Array, varied: Array, bins: int, fewest: float) -> Array:

@@ -73,7 +73,8 @@ def _of_each(results: Results) -> Iterator[str]:
             (name for name in each if math.isfinite(each[name]["auc"])), key=lambda name: each[name]["auc"]
         )
         ends = [f"{figure(each[name], 'auc')} for {name}" for name in (measured[0], measured[-1])]
-        yield f"The {len(each)} signals are alternatives, each with its own AUC: from {ends[0]} to {ends[1]}."
+        span = f"from {ends[0]} to {ends[1]}" if len(measured) > 1 else f"{ends[0]}, and undefined for the rest"
+        yield f"The {len(each)} signals are alternatives, each with its own AUC: {span}."
     if "targets" in test and "skill" not in test:
         for name, target in test["targets"].items():
             if not beats_guessing(target):
@@ -131,11 +132,18 @@ def _of_data(results: Results) -> Iterator[str]:
     blind = "The analysis is blind: data is shown only in control regions."
     yield blind if analysis.is_blind else "The analysis is UNBLINDED."
     compared = {region: found for region in analysis.stacks if (found := analysis.agreement(region))}
-    for region, found in compared.items():
-        yield _of_agreement(region, found, _DISAGREEMENT_LEVEL / 2 / len(compared))
+    for region, stack in analysis.scores.items():
+        background, is_control = stack.total(False)[0].sum(), analysis.is_control(region)
+        if region in compared:
+            signals = [stack.only(names).total(True)[0].sum() / background for names in analysis.signals.values()]
+            level = _DISAGREEMENT_LEVEL / 2 / len(compared)
+            yield _of_agreement(region, compared[region], max(signals, default=0), level)
+        elif is_control and stack.data is not None and (count := stack.data[0].sum()) > 0:
+            yield f"In region {region}, there are {number(count)} events of data, and no simulated background."
 
 
-def _of_agreement(region: str, found: Agreement, level: float) -> str:
+def _of_agreement(region: str, found: Agreement, signal: float, level: float) -> str:
+    """`signal` is the largest signal's yield, as a share of the background."""
     ratio, error = found.ratio
     shape = f"the shape of its score is not the simulated one (p = {number(max(found.shape_pvalue, 1e-99), 2)})"
     if not found.pvalue < level:
@@ -148,6 +156,10 @@ def _of_agreement(region: str, found: Agreement, level: float) -> str:
     line += f", and {shape}." if found.shape_pvalue < level else "."
     if abs(ratio - 1) < 2 * found.systematic:
         return f"{line} The variations, of {100 * found.systematic:.2g} %, could explain that yield."
+    if ratio > 1 and signal > max(ratio - 1 - 2 * error, error):
+        return (
+            f"{line} Simulated signal would add {100 * signal:.0f} % there, so the region does not test the background."
+        )
     return f"{line} The background is mismodelled there: mend that before you trust a significance."
 
 
@@ -158,7 +170,10 @@ def _of_fit(results: Results) -> Iterator[str]:
     given = (
         f"the signal a significance of {next(iter(each.values()))}" if len(each) == 1 else "the tabled significances"
     )
+    where = f" in {', '.join(analysis.channels)}" * bool(results.config.regions)
+    if all(map(analysis.is_control, analysis.channels)):
+        where += ", which leaves out any signal region" + " and all that blinding hides" * analysis.is_blind + ","
     yield (
-        f"A fit of {analysis.model}'s score would give {given} if the background were known exactly. "
+        f"A fit of {analysis.model}'s score{where} would give {given} if the background were known exactly. "
         "To allow for its uncertainties, fit the workspace in the folder fit."
     )

@@ -14,8 +14,8 @@ from heplearn.metrics import Estimate
 class Agreement:
     """`ratio` is data over simulation, and `pvalue` its test, with statistical errors only.
 
-    `systematic` is the share by which the variations together move the simulated yield. `shape_pvalue` tests the
-    score's distribution, whatever the yield, and allows for the variations.
+    `systematic` is the share by which the variations together move the simulated yield towards the data.
+    `shape_pvalue` tests the score's distribution, whatever the yield, and allows for the variations.
     """
 
     ratio: Estimate
@@ -25,7 +25,7 @@ class Agreement:
 
 
 def agreement(data: Array, expected: Array, variance: Array, shifts: list[Array], effect: float) -> Agreement | None:
-    """`data` has the rows Σw and Σw², and `shifts` are each nuisance parameter's change of the `expected` bins.
+    """`data` has the rows Σw and Σw², and `shifts` are each nuisance parameter's two changes of `expected`.
 
     `effect` is the factor on the data's variance for rows that share events.
     """
@@ -37,7 +37,8 @@ def agreement(data: Array, expected: Array, variance: Array, shifts: list[Array]
     unit = effect * (data[1].sum() / count if count else 1.0)
     error = math.sqrt(max(count, unit) * unit + ratio**2 * variance.sum()) / total
     pull = (_root(count / unit) - _root(total / unit)) / math.sqrt(1 + variance.sum() / total / unit)
-    systematic = math.hypot(*(shift.sum() for shift in shifts)) / total
+    systematic = math.hypot(*(max(0, *np.sign(ratio - 1) * shift.sum(axis=1)) for shift in shifts)) / total
+    shifts = [(up - down) / 2 for up, down in shifts]
     shape = _shape_pvalue(data[0] / unit, expected, variance, shifts) if count and len(expected) > 1 else math.nan
     return Agreement(Estimate(ratio, error), float(special.erfc(abs(pull) / math.sqrt(2))), systematic, shape)
 

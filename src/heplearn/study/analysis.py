@@ -196,8 +196,8 @@ class Analyst:
             )
         if negative := [one.name for one in processes if min(sums[0].sum() for sums in one.sums.values()) < 0]:
             self._log.warn(
-                f"In region {region!r}, the whole yield of {listing(negative)} is negative. It has too few events, "
-                "and the workspace takes it as 0."
+                f"In region {region!r}, the whole yield of {listing(negative)} is negative. A fit cannot scale such a "
+                "sample, so the workspace adds it to the largest of its class."
             )
         return binned(stack, self._signals(names), self._fit.bins, config.significance.min_background)
 
@@ -206,16 +206,27 @@ class Analyst:
         config, channels = self._config, list[str]()
         if self._events.task != "binary" or config.rows:
             return channels
-        for name, _ in sorted(regions_of(config).items(), key=lambda item: item[1].control):
-            total, squares = stacks[name][score].total(False)[0].sum(), stacks[name][score].variance(False).sum()
+        for name, region in sorted(regions_of(config).items(), key=lambda item: item[1].control):
+            stack = stacks[name][score]
+            total, squares = stack.total(False)[0].sum(), stack.variance(False).sum()
             if shared := [other for other in channels if (name, other) in filled.overlaps]:
                 self._log.warn(f"Region {name!r} shares events with {listing(shared)}, so the workspace leaves it out.")
             elif total <= 0 or total**2 < (1 - 1e-9) * config.significance.min_background * squares:
+                shown = " that blinding shows" * (region.control and stack.data is not None and not config.unblind)
                 self._log.warn(
-                    f"Region {name!r} has too few background events for even one bin, so the workspace leaves it out."
+                    f"Region {name!r} has too few background events{shown} for even one bin, so the workspace leaves "
+                    "it out."
                 )
             else:
                 channels.append(name)
+                if stack.unseen_background > total / 3:
+                    absent = [one for one in stack.processes if one.is_absent and not one.is_signal]
+                    heaviest = max(absent, key=lambda one: one.one_event)
+                    self._log.warn(
+                        f"Sample {heaviest.name!r} has no event in region {name!r}, but one would weigh "
+                        f"{heaviest.one_event:.3g}, beside a background of {total:.3g}. The significance's error "
+                        "allows for that, and the workspace takes the sample to be absent."
+                    )
         return channels
 
 

@@ -28,7 +28,7 @@ from heplearn.study.pictures import take_pictures
 from heplearn.study.plans import Plan, make_plans, refuse_unfit
 from heplearn.study.rejection import rejected_classes
 from heplearn.study.results import Results
-from heplearn.study.signals import find_signals, share_out_training
+from heplearn.study.signals import find_signals, note_signals, share_out_training
 from heplearn.study.spread import check_spread_of_data
 from heplearn.study.totals import with_totals
 from heplearn.study.workplace import Workplace
@@ -54,6 +54,7 @@ def conduct(config: Config, folder: Path, log: Log, workplace: Workplace | None 
     events = with_errors_by_event(replace(events, signals=find_signals(events, config)))
     refuse_unfit(plans, events)
     share_out_training(events, config, log)
+    note_signals(events, log)
     _refuse_clashing_names(events, list(plans), config)
     masses = {plan.decorrelate for plan in plans.values()}.difference(config.features or ())
     events = events.with_extra({name: text for name, text in config.spectators.items() if name in masses})

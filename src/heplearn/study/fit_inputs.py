@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +51,11 @@ def _workspace(analysis: Analysis, signal: str, names: dict[str, str]) -> dict[s
     channels, observations = [], []
     for region in analysis.channels:
         stack = analysis.scores[region].only(analysis.signals[signal])
-        used = [one for one in stack.processes if one.is_signal or one.nominal.sum() > 0]
+        used = [*_standing(stack, is_signal=True), *_standing(stack, is_signal=False)]
         samples = [
             {
                 "name": names[one.name],
-                "data": _rates(one.nominal),
+                "data": one.nominal,
                 "modifiers": list(_modifiers(one, region, analysis)),
             }
             for one in used
@@ -72,9 +73,24 @@ def _workspace(analysis: Analysis, signal: str, names: dict[str, str]) -> dict[s
     }
 
 
-def _rates(sums: Array) -> Array:
-    """A sample of so few events that its whole yield is negative counts as empty."""
-    return sums if sums.sum() > 0 else np.zeros(len(sums))
+def _standing(stack: Stack, is_signal: bool) -> list[Process]:
+    """Return the signals, or the backgrounds, as samples that a fit can scale.
+
+    One whose yield is negative, as for interference or a subtraction, or that only a variation brings into the
+    region, is added to the largest. If that leaves a negative bin, all are added up.
+    """
+    side = [one for one in stack.processes if one.is_signal == is_signal]
+    filled = [one for one in side if any(sums.any() for sums in one.sums.values())] or side[:1]
+    largest = max(filled, key=lambda one: one.nominal.sum())
+    guests = [one for one in filled if one is not largest and not (one.nominal.sum() > 0 and _is_never_negative(one))]
+    host = reduce(Process.plus, guests, largest)
+    if guests and not _is_never_negative(host):
+        return [reduce(Process.plus, [one for one in filled if one is not largest], largest)]
+    return [host if one is largest else one for one in filled if not any(one is guest for guest in guests)]
+
+
+def _is_never_negative(process: Process) -> bool:
+    return all(sums[0].min() >= 0 for sums in process.sums.values())
 
 
 def _observed(stack: Stack) -> Array:
@@ -86,7 +102,7 @@ def _modifiers(process: Process, region: str, analysis: Analysis) -> Iterator[di
     def modifier(name: str, kind: str, data: Any) -> dict[str, Any]:
         return {"name": name, "type": kind, "data": data}
 
-    nominal, uncertainty = _rates(process.nominal), analysis.config.significance.uncertainty
+    nominal, uncertainty = process.nominal, analysis.config.significance.uncertainty
     if process.is_signal:
         yield modifier("mu", "normfactor", None)
     else:
@@ -96,12 +112,13 @@ def _modifiers(process: Process, region: str, analysis: Analysis) -> Iterator[di
     for name, sides in nuisance_parameters(list(analysis.config.variations)).items():
         if not any(side in process.sums for side in sides):
             continue
-        up, down = (_rates(process.sums.get(side, process.sums[NOMINAL])[0]) for side in (sides[0], sides[-1]))
+        up, down = (process.sums.get(side, process.sums[NOMINAL])[0] for side in (sides[0], sides[-1]))
         is_positive = min(nominal.sum(), up.sum(), down.sum()) > 0
         high, low = (own.sum() / nominal.sum() if is_positive else 1.0 for own in (up, down))
         up, down = up / high, down / low
         if len(sides) == 1:
             low, down = 1 / high, np.maximum(2 * nominal - up, 0)
+            down *= nominal.sum() / down.sum() if is_positive else 1
         if not np.allclose([high, low], 1, rtol=1e-9):
             yield modifier(name, "normsys", {"hi": high, "lo": low})
         if not np.allclose([up, down], nominal, rtol=1e-9, atol=0):

@@ -1,11 +1,18 @@
 """The signal hypotheses of a study. They are alternatives, so nothing adds them up."""
 
+import math
+from itertools import compress
+
 import numpy as np
 
 from heplearn.arrays import Array
+from heplearn.errors import InputError, listing
+from heplearn.metrics import Estimate
 from heplearn.run.config import Config
 from heplearn.study.events import Events
 from heplearn.study.log import Log
+
+_FEWEST_EVENTS, _FEWEST_FOR_FULL_SHARE = 20, 100
 
 
 def find_signals(events: Events, config: Config) -> dict[str, list[int]]:
@@ -24,7 +31,34 @@ def find_signals(events: Events, config: Config) -> dict[str, list[int]]:
     for number in np.flatnonzero(signal).tolist():
         sample = config.simulated[number]
         found.setdefault(sample.process or (common_name if number in divided else sample.name), []).append(number)
+    for name, (total, error) in zip(found, _yields(events, found), strict=True):
+        if len(found) > 1 and total < -3 * error:
+            raise InputError(
+                f"the signal {name!r} has a negative yield, so it is no hypothesis of its own. If it is interference, "
+                "give it the same `process` as the signal that it belongs to."
+            )
     return found
+
+
+def _yields(events: Events, signals: dict[str, list[int]]) -> list[Estimate]:
+    totals = list(events.samples.values())
+    return [
+        Estimate(
+            sum(totals[i].sum_weights for i in samples), math.hypot(*(totals[i].sum_weights_error for i in samples))
+        )
+        for samples in signals.values()
+    ]
+
+
+def _fullness(events: Events, enough: float) -> Array:
+    """Return each hypothesis's effective events as a share of `enough`, or of the most that any has; at most 1."""
+    sizes = np.array([(max(total, 0) / error) ** 2 for total, error in _yields(events, events.signals)])
+    return np.minimum(sizes / min(enough, sizes.max()), 1)
+
+
+def training_shares(events: Events) -> Array:
+    """They are equal, but for signals of so few events that each one would outweigh hundreds of the others'."""
+    return _fullness(events, _FEWEST_FOR_FULL_SHARE) ** 2
 
 
 def share_out_training(events: Events, config: Config, log: Log) -> None:
@@ -38,6 +72,22 @@ def share_out_training(events: Events, config: Config, log: Log) -> None:
         )
 
 
+def note_signals(events: Events, log: Log) -> None:
+    if len(events.signals) > 1 and (thin := list(compress(events.signals, _fullness(events, _FEWEST_EVENTS) < 1))):
+        log.warn(
+            f"Signal {listing(thin)} has under {_FEWEST_EVENTS} effective events. It has its own figures, but hardly "
+            "a share in training, and no part in the means."
+        )
+    if events.signals and events.kinds and not events.whole:
+        labels, codes = events.kinds
+        summed = (np.unique(codes[(events.y == 1) & np.isin(events.sample, one)]) for one in events.signals.values())
+        if len(labels) > 2 and (several := next((found for found in summed if len(found) > 1), None)) is not None:
+            log.note(
+                f"The labels {listing(labels[code] for code in several)} are added up as one signal. If they are "
+                "alternatives, make each a sample with a `cut`."
+            )
+
+
 def hypothesis_numbers(events: Events, rows: Array | slice) -> Array:
     """Number each row's hypothesis from 1, and give the background 0."""
     of_sample = np.zeros(len(events.samples), np.int16)
@@ -46,11 +96,13 @@ def hypothesis_numbers(events: Events, rows: Array | slice) -> Array:
     return np.where(events.y[rows] == 1, of_sample[events.sample[rows]], 0)
 
 
-def equal_shares(sums: Array) -> Array:
+def equal_shares(events: Events, sums: Array) -> Array:
     """Return factors that give the hypotheses equal yields. `sums` start with the background's, which stays."""
-    is_present = sums[1:] > 0
-    mean = sums[1:][is_present].mean() if is_present.any() else 0.0
-    return np.append(1, np.divide(mean, sums[1:], out=np.zeros(len(is_present)), where=is_present))
+    is_counted = sums[1:] > 0
+    if len(events.signals) > 1 and (is_full := is_counted & (_fullness(events, _FEWEST_EVENTS) == 1)).any():
+        is_counted = is_full
+    mean = sums[1:][is_counted].mean() if is_counted.any() else 0.0
+    return np.append(1, np.divide(mean, sums[1:], out=np.zeros(len(is_counted)), where=is_counted))
 
 
 def figure_weights(events: Events, rows: Array) -> Array:
@@ -59,4 +111,4 @@ def figure_weights(events: Events, rows: Array) -> Array:
     if len(events.signals) < 2:
         return w
     numbers = hypothesis_numbers(events, rows)
-    return w * equal_shares(np.bincount(numbers, w, len(events.signals) + 1))[numbers]
+    return w * equal_shares(events, np.bincount(numbers, w, len(events.signals) + 1))[numbers]

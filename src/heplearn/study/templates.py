@@ -42,6 +42,13 @@ class Process:
     def is_absent(self) -> bool:
         return not self.sums[NOMINAL][1].any()
 
+    def plus(self, other: "Process") -> "Process":
+        sums = {
+            name: self.sums.get(name, self.sums[NOMINAL]) + other.sums.get(name, other.sums[NOMINAL])
+            for name in self.sums | other.sums
+        }
+        return replace(self, sums=sums, variance=self.variance + other.variance)
+
 
 class Movement(NamedTuple):
     """A variation's relative change of the yield, and the largest shift of the cumulative shape."""
@@ -139,17 +146,22 @@ class Analysis:
         stacks = [self.scores[region].only(names) for names in self.signals.values()] or [self.scores[region]]
         return max(stacks, key=lambda stack: np.abs(np.nan_to_num(stack.movement(True, variation))).max())
 
+    def is_control(self, region: str) -> bool:
+        return region in self.config.regions and self.config.regions[region].control
+
     def agreement(self, region: str) -> Agreement | None:
         """Only a control region is expected to have no signal."""
-        stack, is_control = self.scores[region], region in self.config.regions and self.config.regions[region].control
-        if stack.data is None or not (is_control or not self.signals):
+        stack = self.scores[region]
+        if stack.data is None or (self.signals and not self.is_control(region)):
             return None
-        nominal, shifts = stack.total(False)[0], []
+        nominal = stack.total(False)[0]
+        shifts = [np.outer([1, -1], self.config.significance.uncertainty * nominal)]
         for sides in nuisance_parameters(list(self.config.variations)).values():
-            up, down = (stack.total(False, name)[0] for name in (sides[0], sides[-1]))
-            shifts.append((up - down) / 2 if len(sides) == 2 else up - nominal)
-        shifts.append(self.config.significance.uncertainty * nominal)
-        effect = max(one.effect for one in stack.processes) if self.config.rows else 1.0
+            up, down = (stack.total(False, name)[0] - nominal for name in (sides[0], sides[-1]))
+            shifts.append(np.array([up, down if len(sides) == 2 else -up]))
+        # The data is taken to have as many rows an event as its simulation.
+        backgrounds = [one for one in stack.processes if not one.is_signal]
+        effect = max(backgrounds, key=lambda one: one.nominal.sum()).effect
         variance = stack.variance(False) + stack.unseen_background**2 * nominal / (nominal.sum() or 1)
         return agreement(stack.data, nominal, variance, shifts, effect)
 

@@ -56,7 +56,7 @@ class _Curves:
 
     def figures(self) -> Figures:
         (background, *signals), names = self._sums[0], self._events.signals
-        factors = equal_shares(self._sums[0, :, 0].sum(axis=1))[1:]
+        factors = equal_shares(self._events, self._sums[0, :, 0].sum(axis=1))[1:]
         roc = self._roc(background, np.sum(list(map(_scaled, signals, factors)), axis=0))
         each = {
             name: entries("auc", self._roc(background, sums).area()) for name, sums in zip(names, signals, strict=True)
@@ -90,7 +90,7 @@ class _TestFigures:
         self._groups = Buckets(folder, math.ceil(count * len(events.outputs()) / _GROUP_SCORES), 0)
         self.curves = _Curves(events, fits, cuts) if events.task == "binary" else None
         if len(events.signals) > 1:
-            self._factors = equal_shares(np.bincount(hypothesis_numbers(events, slice(None)), events.w))
+            self._factors = equal_shares(events, np.bincount(hypothesis_numbers(events, slice(None)), events.w))
 
     def add(self, chunk: Events, rows: Array, scores: Array) -> None:
         y, w = chunk.y[rows], chunk.w[rows]

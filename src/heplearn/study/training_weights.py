@@ -12,6 +12,7 @@ from heplearn.metrics import effective_size, weighted_quantile
 from heplearn.models.outliers import Census, limited, strata, tamed
 from heplearn.run.config import Config
 from heplearn.study.events import Events
+from heplearn.study.signals import training_shares
 
 _EVENTS_A_CELL, _MOST_BINS = 40, 50
 _MOST_FACTOR, _LEAST_FACTOR = 10.0, 1e-6
@@ -39,11 +40,13 @@ def _with_equal_signals(weigh: Weigh, events: Events, train: Array, config: Conf
     if events.task != "binary":
         raise InputError("`balance: signals` needs two classes. Name the signal with `signal`.")
     share_of = np.unique([one.process or one.name for one in config.simulated], return_inverse=True)[1]
-    for samples in events.signals.values() if len(events.signals) > 1 else ():
-        share_of[samples] = share_of[samples[0]]
+    shares = np.ones(len(share_of))
+    if len(events.signals) > 1:
+        for samples, share in zip(events.signals.values(), training_shares(events), strict=True):
+            share_of[samples], shares[samples] = share_of[samples[0]], share
     signal = tamed_weights(events, weigh(events), train) * events.y[train]
     sums = np.bincount(share_of[events.sample[train]], signal, len(share_of))[share_of]
-    by_sample = np.divide(1, sums, out=0 * sums, where=sums > 0)
+    by_sample = np.divide(shares, sums, out=0 * sums, where=sums > 0)
     return lambda rows: weigh(rows) * np.where(rows.y == 1, by_sample[rows.sample], 1)
 
 

@@ -73,5 +73,7 @@ def quoted(test: CutScan, cut: float, absent: float, settings: Significance) -> 
     s = Estimate(float(test.signal[last]), math.sqrt(test.signal_variance[last]))
     unseen = absent * test.background[last] / test.background[-1]
     b = Estimate(float(test.background[last]), math.sqrt(with_unseen(test.background_variance[last], unseen)))
-    significance = significance_estimate(s, b, settings.uncertainty) if math.isfinite(cut) else UNDEFINED
+    significance = (
+        significance_estimate(s, b, settings.uncertainty) if math.isfinite(cut) and b.error < b.value else UNDEFINED
+    )
     return WorkingPoint(cut, s, b, significance, without_cut)
