@@ -62,8 +62,8 @@ def page(check: Check) -> Page:
     sides, names = {"reference": check.reference, "new events": check.new}, [f.name for f in check.trained.features]
     series = {
         name: [
-            Series(label, side.scores[fresh, k], side.w[fresh], side.shared_units(fresh))
-            for label, side in sides.items()
+            Series(label, side.scores[fresh, k], w[fresh], side.shared_units(fresh))
+            for (label, side), w in zip(sides.items(), (check.score_weights, check.new.w), strict=True)
             for fresh in [np.isfinite(side.scores[:, k])]
         ]
         for k, name in enumerate(list(check.scores)[:3])

@@ -12,6 +12,7 @@ from heplearn.arrays import Array
 from heplearn.errors import InputError, suggest
 from heplearn.events.per_object import as_studied
 from heplearn.events.source import Source
+from heplearn.events.splits import fold_numbers
 from heplearn.metrics import Estimate
 from heplearn.metrics.shift import Shift, moved, shift_test
 from heplearn.models.two_sample import auc_pvalue, classifier_test
@@ -33,12 +34,16 @@ _FEWEST_EVENTS = 30
 
 @dataclass(frozen=True)
 class Check:
-    """`features` are ranked, the one that moved most surely first. Each p-value is that of one test alone."""
+    """`features` are ranked, the one that moved most surely first. Each p-value is that of one test alone.
+
+    `score_weights` are those with which the reference's scores are compared.
+    """
 
     trained: Trained
     against: str
     reference: Side
     new: Side
+    score_weights: Array
     plans: list[Plan]
     features: dict[str, Shift]
     scores: dict[str, Shift]
@@ -116,7 +121,9 @@ def conduct_check(
     new = Selection(trained, region, blinding).side(plans)
     _require_enough(new, "the new events")
     log.begin("Comparing")
-    return Check(trained, against or "all events", reference, new, plans, *_compared(trained, reference, new), log)
+    score_weights = _with_folds_of(new, reference)
+    compared = _compared(trained, reference, new, score_weights)
+    return Check(trained, against or "all events", reference, new, score_weights, plans, *compared, log)
 
 
 def _origins(trained: Trained, folder: Path | None) -> tuple[list[KnownSample], Array | None]:
@@ -132,10 +139,22 @@ def _reference(trained: Trained, rows: Array, units: Array | None) -> Side:
     x, ids = stored["reference"][rows], stored["ids"][rows] if trained.folds else None
     scores = stored["scores"][rows] if "scores" in stored else model.score(x[:, : model.inputs], ids)
     fresh = np.where(stored["held_out"][rows, None], scores, np.nan)
-    return Side(x, stored["weight"][rows], fresh, trained.reference_representation(rows), numbered(units, rows))
+    folds = None if ids is None or model.networks else fold_numbers(ids, trained.folds or 1)
+    return Side(x, stored["weight"][rows], fresh, trained.reference_representation(rows), numbered(units, rows), folds)
 
 
-def _compared(trained: Trained, old: Side, new: Side) -> tuple[dict[str, Shift], dict[str, Shift], Estimate]:
+def _with_folds_of(new: Side, old: Side) -> Array:
+    """Weight the reference so that each fold's model scores the same share of both sides, for the models differ."""
+    if old.folds is None or new.folds is None:
+        return old.w
+    count = max(old.folds.max(), new.folds.max()) + 1
+    has, wanted = np.bincount(old.folds, np.abs(old.w), count), np.bincount(new.folds, np.abs(new.w), count)
+    return np.asarray(old.w * wanted[old.folds] / has[old.folds] * has.sum() / wanted.sum())
+
+
+def _compared(
+    trained: Trained, old: Side, new: Side, score_weights: Array
+) -> tuple[dict[str, Shift], dict[str, Shift], Estimate]:
     """Return the shifts of the features, ranked, those of the scores, and a classifier's AUC."""
     is_new = np.repeat([0, 1], [len(old.w), len(new.w)])
     units = np.append(old.units, old.events + new.units) if old.events + new.events < len(is_new) else None
@@ -143,12 +162,12 @@ def _compared(trained: Trained, old: Side, new: Side) -> tuple[dict[str, Shift],
         one.name: shift_test(old.column(i, trained), new.column(i, trained), old.w, new.w, bool(one.categories), units)
         for i, one in enumerate(trained.features[: trained.keyed])
     }
-    i, j = (np.isfinite(side.scores[:, 0]) for side in (old, new))
+    i, j = np.isfinite(old.scores[:, 0]) & (score_weights != 0), np.isfinite(new.scores[:, 0])
     fresh_units = None if units is None else units[np.append(i, j)]
     scores = {
-        name: shift_test(old.scores[i, k], new.scores[j, k], old.w[i], new.w[j], units=fresh_units)
+        name: shift_test(old.scores[i, k], new.scores[j, k], score_weights[i], new.w[j], units=fresh_units)
         for k, name in enumerate(trained.outputs)
-        if min(old.w[i].sum(), new.w[j].sum()) > 0
+        if min(score_weights[i].sum(), new.w[j].sum()) > 0
     }
     both, w = np.vstack([old.representation, new.representation]), np.append(old.w / old.w.mean(), new.w / new.w.mean())
     ranked = dict(sorted(features.items(), key=lambda item: (item[1].pvalue, -item[1].distance)))

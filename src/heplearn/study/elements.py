@@ -35,6 +35,7 @@ def by_element(events: Events, folds: list[Fold], place: Array, config: Config) 
         y=y,
         whole=events,
         ids=None if events.ids is None else events.ids[owner],
+        runs=None if events.runs is None else events.runs[owner],
         spectators={name: values[owner] for name, values in events.spectators.items()},
         **{name: getattr(events, name)[owner] for name in ("w", "sample", "file", "entry")},
     )

@@ -15,12 +15,14 @@ from heplearn.events.inputs import Data
 from heplearn.events.per_object import as_studied
 from heplearn.events.select import chunks_for, finite, passing
 from heplearn.events.source import Chunk, Source
+from heplearn.events.splits import fold_numbers
 from heplearn.metrics.thinning import luck_of, making_up
 from heplearn.run.blinding import Blindfold, Blinding
 from heplearn.run.trained import Trained
 from heplearn.run.varying import Scorer, cut_of, scores_of
 from heplearn.study.columns import find_event_id
 from heplearn.study.copies import find_copies
+from heplearn.study.event_numbers import Runs, within_runs
 from heplearn.study.events import Events, FileRead
 from heplearn.study.units import independent_events, numbered
 from heplearn.study.weighing import Plan, refuse_unknown_mixture
@@ -32,7 +34,7 @@ _MOST_EVENTS, _MOST_VALUES = 100_000, 10_000_000
 class Side:
     """Raw features, weights, scores (NaN if the model saw the event), and what the classifier compares.
 
-    `units` numbers the events from 0.
+    `units` numbers the events from 0, and `folds` the model that scored each, if there are several.
     """
 
     x: Array
@@ -40,6 +42,7 @@ class Side:
     scores: Array
     representation: Array
     units: Array
+    folds: Array | None = None
 
     def column(self, i: int, trained: Trained) -> Array:
         values = self.x[:, i].astype(np.float64)
@@ -111,13 +114,15 @@ class Selection:
                 scores = scores_of(model, data, routes)
                 scores[trained.was_seen(data.x)] = np.nan
                 columns |= {"x": data.x, "scores": scores, "representation": trained.representation(data)}
+                columns["fold"] = fold_numbers(routes, trained.folds or 1)
                 held = {name: np.concatenate([held[name], columns[name]]) for name in held} or columns
                 if len(held["luck"]) > most:
                     luck_needed = np.sort(held["luck"])[most - 1]
                     held = {name: values[held["luck"] <= luck_needed] for name, values in held.items()}
         refuse_unknown_mixture(plans, held["w"])
         w = held["w"] * making_up(held["w"], luck_needed)
-        return Side(held["x"], w, held["scores"], held["representation"], _units(trained, held, len(plans)))
+        units = _units(trained, held, len(plans))
+        return Side(held["x"], w, held["scores"], held["representation"], units, held["fold"])
 
     def _weighted(self, plan: Plan) -> Iterator[tuple[Data, Array | None, dict[str, Array]]]:
         """Yield inputs, the numbers that give their folds, and their weights, entries and ids."""
@@ -125,13 +130,15 @@ class Selection:
         scorer, event_id = Scorer(self.trained, self.trained.model(None), source), _event_id(self.trained, source)
         weights = [Expression(one.weight, source, "weight") for one in plan.weighings]
         cuts = [cut_of(self.trained, one.cut, source) if one.cut else None for one in plan.weighings]
-        for chunk, data in self._chunks(source, scorer, [*weights, *cuts, event_id]):
+        runs = Runs(source, event_id.text if event_id else None)
+        for chunk, data in self._chunks(source, scorer, [*weights, *cuts, event_id, runs]):
             w = np.zeros(len(chunk))
             for weighing, weight, cut in zip(plan.weighings, weights, cuts, strict=True):
                 passes = passing(chunk, [cut])
                 w[passes] += weighing.scale * finite(weight, chunk[passes] if cut else chunk)
             ids = np.nan_to_num(event_id.numbers(chunk)) if event_id else chunk.entries
-            columns = {"w": w, "entry": chunk.entries, "id": ids.astype(np.int64).astype(np.uint64)}
+            ids = within_runs(ids.astype(np.int64).astype(np.uint64), runs.keys(chunk))
+            columns = {"w": w, "entry": chunk.entries, "id": ids}
             yield data, scorer.routes(chunk, data), columns
 
     def _chunks(self, source: Source, scorer: Scorer, needed: list[Any]) -> Iterator[tuple[Chunk, Data]]:

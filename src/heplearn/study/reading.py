@@ -54,7 +54,7 @@ class Reading:
         config, labels, vocabularies = self.config, Labels(), dict[str, Vocabulary]()
         reader = FeatureReader(self.features, one.source, vocabularies=vocabularies, layout=config.layout)
         blindfold = self.blindfold(one.source) if self.blindfold else one.veil
-        used = [*reader.expressions, *one.roles, *one.cuts, *one.flattened, *one.signal_regions, blindfold]
+        used = [*reader.expressions, *one.roles, *one.cuts, *one.flattened, *one.signal_regions, one.runs, blindfold]
         regions = [Expression(region.cut, one.source, "region") for region in config.regions.values() if config.missing]
         for chunk in chunks_for(one.source, [*used, *regions], reader.chunk_size):
             chunk = chunk[blindfold.passes(chunk)] if blindfold else chunk
@@ -80,6 +80,7 @@ class Reading:
                 "entry": selected.entries,
             }
             arrays |= {"ids": event_ids(one.event_id, selected)} if one.event_id else {}
+            arrays |= {"runs": one.runs.keys(selected)} if one.event_id else {}
             arrays |= {"index": selected.places} if isinstance(selected, ObjectChunk) else {}
             if one.signal_regions:
                 arrays["in_signal_region"] = np.any([cut.passes(selected) for cut in one.signal_regions], axis=0)

@@ -20,7 +20,7 @@ def _strata(arrays: dict[Any, Array]) -> Array:
 
 def _lots(arrays: dict[Any, Array], known: Events | None) -> Array:
     """Rows of one event are drawn together. An id that very many rows have is a filler, which must show in the draw."""
-    names: dict[str, Any] = {"file": arrays["file"], "entry": arrays["entry"], "ids": arrays.get("ids")}
+    names: dict[str, Any] = {name: arrays.get(name) for name in ("file", "entry", "ids", "runs")}
     keys = event_keys(**names) if known is None else replace(known, **names).unit_keys
     return np.where(np.isin(keys, common_keys(keys)), place_keys(arrays["file"], arrays["entry"]), keys)
 
