@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from common import HERE, header, row
+from threadpoolctl import threadpool_limits
 
 sys.path.insert(0, str(HERE.parent / "tests"))
 
@@ -37,10 +38,13 @@ def level(name: str, draw: Any, count: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--toys", type=int, default=1000, help="for each figure; a fifth as many where a toy trains")
+    parser.add_argument("--toys", type=int, default=1000, help="for each figure or test")
+    parser.add_argument("--studies", type=int, default=200, help="in their place, where a toy trains a model")
     parser.add_argument("--only", choices=["errors", "tests"])
+    parser.add_argument("--skip", nargs="*", default=[], help="tests to leave out")
     settings = parser.parse_args()
-    many, few, seen = settings.toys, settings.toys // 5, set[str]()
+    many, few, seen = settings.toys, settings.studies, set[str]()
+    threadpool_limits(1)  # the toys are too small to gain from more
     if settings.only != "tests":
         header("Figure", *SCENARIOS)
         for toys, count in ((figures.FIGURES, many), (figures.STUDIES, few)):
@@ -49,7 +53,7 @@ def main() -> None:
     if settings.only != "errors":
         header("Test", *SCENARIOS)
         per_cent = "{:.1%}".format
-        for name in pvalues.TESTS:
+        for name in [name for name in pvalues.TESTS if name not in settings.skip]:
             rows(lambda draw, name=name: level(name, draw, few if name in pvalues.SLOW else many), per_cent, seen)
         for toy in alarms.ALARMS.values():
             rows(lambda draw, toy=toy: alarms.rates(toy, draw, few, seed=1), per_cent, seen)

@@ -106,7 +106,11 @@ def test_generate_writes_each_format(run, suffix, tmp_path):
 def test_conditions_come_from_a_file_and_are_never_extrapolated(run, tmp_path):
     (tmp_path / "c.csv").write_text("particle,beam\npion,20\nelectron,80\n")
     done = command("generate", run.path, "--conditions", tmp_path / "c.csv", "-o", tmp_path / "a.csv")
-    assert "--seed" in done.stdout and hl.read(tmp_path / "a.csv").energy.tolist() == pytest.approx([10, 72], rel=0.35)
+    seed = int(done.stdout.partition("--seed ")[2].partition(":")[0])
+    again = run.sample(conditions=tmp_path / "c.csv", seed=seed)
+    assert hl.read(tmp_path / "a.csv").energy.tolist() == pytest.approx(again.energy.tolist(), rel=1e-5)
+    many = run.sample(conditions=pd.DataFrame({"particle": ["pion", "electron"] * 200, "beam": [20, 80] * 200}), seed=0)
+    assert [many.energy[k::2].median() for k in (0, 1)] == pytest.approx([10, 72], rel=0.2)
     with pytest.raises(hl.InputError, match="2 rows of conditions, not 3"):
         run.sample(3, conditions=tmp_path / "c.csv")
     with pytest.raises(hl.InputError, match=r"'beam' had the values 10.* here has 500"):

@@ -208,6 +208,13 @@ def test_a_guarded_or_cast_position_follows_its_jet(position):
     assert_array_equal(passed, events.Jet_btag[ak.singletons(events.tagged)][:, 0] > 0.5)
 
 
+def test_a_position_that_cannot_follow_its_jet_is_refused():
+    events = jets()
+    events["bIdx"] = events.tagged + 1
+    with pytest.raises(hl.InputError, match="computed from bIdx cannot follow"):
+        passed_under(events, "Jet_btag[bIdx - 1] > 0.5", {"Jet_pt": "Jet_pt * Jet_smear"})
+
+
 def test_stored_positions_of_selected_jets_take_the_varied_order():
     events = jets()
     events["good"] = ak.local_index(events.Jet_pt)[events.Jet_btag > 0]

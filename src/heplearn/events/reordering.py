@@ -9,6 +9,7 @@ import awkward as ak
 import numpy as np
 
 from heplearn.arrays import Array, starts_of
+from heplearn.errors import InputError
 from heplearn.events.collections import are_named_alike, is_of_another_collection, is_pt, pt_beside, stem_of
 from heplearn.events.expression import Expression, lists
 from heplearn.events.per_object import ObjectChunk
@@ -35,7 +36,8 @@ class Reordering:
 
     def __init__(self, source: Source, expressions: Iterable[object], known: Mapping[str, int] | None = None) -> None:
         self._source, self._known, self._orders = source, known or {}, dict[str, _Order | None]()
-        self._pointers = [pair for one in expressions if isinstance(one, Expression) for pair in one.pointers]
+        self._expressions = [one for one in expressions if isinstance(one, Expression)]
+        self._pointers = [pair for one in self._expressions for pair in one.pointers]
 
     @property
     def signs(self) -> dict[str, int]:
@@ -65,8 +67,18 @@ class Reordering:
 
     def _order_of(self, name: str, stored: Chunk) -> _Order | None:
         if name not in self._orders and _is_sortable(self._source, name):
-            self._orders[name] = _surveyed(self._source, name, stored.columns, self._known)
+            self._orders[name] = order = _surveyed(self._source, name, stored.columns, self._known)
+            self._refuse_shifted_pointers(name, order.members if order else frozenset())
         return self._orders.get(name)
+
+    def _refuse_shifted_pointers(self, key: str, members: frozenset[str]) -> None:
+        for expression in self._expressions:
+            for pointer in (pointer for pointer, target in expression.shifted_pointers() if target in members):
+                with expression.blamed():
+                    raise InputError(
+                        f"varying {key} reorders its collection, and a position computed from {pointer} cannot follow. "
+                        "Store the positions counted from 0, or select by a mask."
+                    )
 
     def _sorted(self, stored: Chunk, varied: Chunk, key: str, order: _Order) -> Chunk:
         before, after = (Expression(key, self._source).values(chunk.events) for chunk in (stored, varied))

@@ -14,6 +14,7 @@ from heplearn.run.config import Config
 from heplearn.study.events import Events
 from heplearn.study.signals import training_shares
 
+_FEWEST_TO_TAME = 30
 _EVENTS_A_CELL, _MOST_BINS = 40, 50
 _MOST_FACTOR, _LEAST_FACTOR = 10.0, 1e-6
 
@@ -44,7 +45,9 @@ def _with_equal_signals(weigh: Weigh, events: Events, train: Array, config: Conf
     if len(events.signals) > 1:
         for samples, share in zip(events.signals.values(), training_shares(events), strict=True):
             share_of[samples], shares[samples] = share_of[samples[0]], share
-    signal = tamed_weights(events, weigh(events), train) * events.y[train]
+    # The weights of a small sample may dwarf those of the others, which this very step mends.
+    is_small = np.bincount(events.sample[train])[events.sample[train]] < _FEWEST_TO_TAME
+    signal = np.where(is_small, weigh(events)[train], tamed_weights(events, weigh(events), train)) * events.y[train]
     sums = np.bincount(share_of[events.sample[train]], signal, len(share_of))[share_of]
     by_sample = np.divide(shares, sums, out=0 * sums, where=sums > 0)
     return lambda rows: weigh(rows) * np.where(rows.y == 1, by_sample[rows.sample], 1)

@@ -11,6 +11,7 @@ from heplearn.errors import InputError, context
 from heplearn.events.expression import operations
 from heplearn.events.expression.binding import Binding
 from heplearn.events.expression.evaluation import Evaluation, columns_passed_on, is_computed
+from heplearn.events.expression.indexing import is_named_like_positions
 from heplearn.events.expression.syntax import Node, parse
 from heplearn.events.source import Chunk, Source, Values, is_jagged, is_text
 
@@ -38,6 +39,14 @@ class Expression:
             for pointer in columns_passed_on(node.args[1])
             for name in node.args[0].columns()
         ]
+
+    def shifted_pointers(self) -> Iterator[tuple[str, str]]:
+        """Like `pointers`, for columns that are positions only after arithmetic, as in `Jet_pt[bIdx - 1]`."""
+        for node in self._tree.walk():
+            if node.kind in ("index", "take") and node.args[1].kind in ("+", "-", "&", "%", "//", ">>"):
+                terms = (name for term in node.args[1].args for name in columns_passed_on(term))
+                for pointer in filter(is_named_like_positions, terms):
+                    yield from ((pointer, name) for name in node.args[0].columns())
 
     @property
     def is_column(self) -> bool:

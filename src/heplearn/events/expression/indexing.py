@@ -85,3 +85,7 @@ def _judged(values: Node, key: Node, source: Source, is_named_flag: bool) -> boo
 
 def _are_equally_long(lists: Values, keys: Values) -> bool:
     return is_jagged(lists) and np.array_equal(ak.num(lists), ak.num(keys))
+
+
+def is_named_like_positions(name: str) -> bool:
+    return bool(_POSITIONS.search(name))
