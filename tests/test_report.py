@@ -105,7 +105,7 @@ def inside_panels(figure):
 
 
 @pytest.mark.parametrize(
-    "keys", [{}, {"label": None, "target": "x0", "features": ["x1", "abs(x1)"], "models": ["linear"]}]
+    "keys", [{}, {"label": None, "target": "x0", "features": ["x1", "label"], "models": ["linear"]}]
 )
 def test_a_stored_run_makes_the_same_plots_again(keys, tmp_path):
     run = study(gaussians(600), tmp_path / "run", **{"features": ["x0", "x1"]} | keys)
