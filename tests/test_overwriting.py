@@ -167,7 +167,8 @@ def test_a_file_is_replaced_only_when_asked_and_never_if_it_is_an_input(name, he
             assert_refused(writer.to(out.name), "is one of the input files")
             out.unlink()
         if name == "inspect" or given.endswith(out.suffix):
-            assert_refused(writer.to(f"run/../{given}"), "is one of the input files")
+            cause = "is the name of a file of events" if name == "inspect" else "is one of the input files"
+            assert_refused(writer.to(f"run/../{given}"), cause)
     out.symlink_to("nowhere")
     assert_refused(writer.to(out.name, ""), "--overwrite")
     before = contents(here)
